@@ -24,7 +24,7 @@ struct PastL1 {
     __device__ static void hop(u64& at) { asm volatile("ld.global.cg.u64 %0, [%0];" : "+l"(at)::"memory"); }
 };
 
-// For a ring of one node. A load may be served by a copy in the SM's own partition; this goes to the line's home.
+// For a line that points to itself. A load may be served by a copy in the SM's own partition; this goes to the line's home.
 struct Atomic {
     __device__ static void hop(u64& at) { asm volatile("atom.global.exch.b64 %0, [%0], %0;" : "+l"(at)::"memory"); }
 };
@@ -71,7 +71,16 @@ __device__ inline void chase(CHASE_PARAMETERS) {
 #define CHASE_ARGUMENTS ring, nodes, stride, first, hops, sweeps, sm, record, faults
 extern "C" __global__ void __launch_bounds__(1024) through_l1(CHASE_PARAMETERS) { chase<ThroughL1>(CHASE_ARGUMENTS); }
 extern "C" __global__ void __launch_bounds__(1024) past_l1(CHASE_PARAMETERS) { chase<PastL1>(CHASE_ARGUMENTS); }
-extern "C" __global__ void __launch_bounds__(1024) atomic(CHASE_PARAMETERS) { chase<Atomic>(CHASE_ARGUMENTS); }
+
+// Times every line by itself, into a record each. The stride is 0.
+extern "C" __global__ void __launch_bounds__(1024) atomic(CHASE_PARAMETERS) {
+    if (!is_chosen(sm, record) || threadIdx.x) return;
+#pragma unroll 1
+    for (u32 node = 0; node < nodes; ++node) {
+        const u64 line = u64(ring + node * LINE_WORDS);
+        follow<Atomic>(line, line, hops, record + node, faults);
+    }
+}
 
 struct Shared {
     __device__ static void hop(u32& at) { asm volatile("ld.shared.u32 %0, [%0];" : "+r"(at)::"memory"); }

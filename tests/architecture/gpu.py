@@ -64,12 +64,17 @@ class Gpu(FakeDevice):
         first, hops, _, sm = map(int, course[:4])
         record, faults = view(course[4]), view(course[5])
         assert hops % 32 == 0 and not record.any()
+        if name == "atomic":  # every third line is at home with the even SMs, and the rest with the odd ones
+            lines = np.arange(nodes)
+            faults[0] += np.any(view(ring)[16 * lines] != ring.address + 128 * lines)
+            record[0], record[1::3] = 1, hops * np.where((lines % 3 > 0) == sm % 2, 250, 450)
+            return
         at, end = (ring.address + n * stride % nodes * 128 for n in (first, first + hops))
         for _ in range(hops % nodes):
             at = word(at).value
         faults[0] += at != end
         by_size = 30 if 128 * nodes <= L1_BYTES else 200 if 128 * nodes <= self.l2_bytes else 600
-        cycles = {"through_l1": by_size, "past_l1": 200 + sm, "atomic": 250 + 200 * (sm % 2), "in_shared": 20}
+        cycles = {"through_l1": by_size, "past_l1": 200 + sm, "in_shared": 20}
         record[:2] = 1, hops * cycles[name]
         self.chased.append((first, hops))
         self.occupy(hops * cycles[name] / self.clock_mhz / 1e6)

@@ -1,11 +1,11 @@
 """Latency by pointer chasing: against the working set, and from each SM."""
 
 import math
-from collections.abc import Iterator
-from statistics import median
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fleet.records.architecture import ATOMIC_BY_SM, BY_SIZE, CYCLES, L2_BY_SM, SHARED_LATENCY, STATED_L2
 from fleet.workers.backend import Reading, Summary
@@ -24,7 +24,8 @@ SMALLEST_BYTES, PER_DOUBLING = 8 * KIB, 8
 LARGEST_IN_L2S = 6  # leaves the memory a plateau of its own
 HOPS, REPEAT_HOPS = 4096, 256  # multiples of 32
 TRIES = 3
-_L2_NODES = 2048
+_L2_NODES, _ATOMIC_LINES, _ATOMIC_HOPS = 2048, 512, 32
+_RECORD_WORDS = 3  # as in chase.cu
 
 
 def working_sets(l2_bytes: int) -> list[int]:
@@ -36,6 +37,16 @@ def working_sets(l2_bytes: int) -> list[int]:
 def stride_of(nodes: int) -> int:
     """Visits every node. Near the golden section, any stretch of hops is spread evenly over the ring."""
     return next(s for s in range(round(0.618 * nodes), 2 * nodes) if math.gcd(s, nodes) == 1)
+
+
+def to_near_lines(cycles: Mapping[int, NDArray[np.float64]]) -> dict[int, float]:
+    """By SM, the mean over the quarter of the lines that is nearest to the first SM.
+
+    Those lie in its partition. A single line would not do: its slice changes with every allocation.
+    """
+    from_first = cycles[min(cycles)]
+    near = np.argsort(from_first)[: len(from_first) // 4]
+    return {sm: float(by_line[near].mean()) for sm, by_line in cycles.items()}
 
 
 def in_cycles(metric: str, value: float, x: float | None = None, x_unit: str | None = None) -> Reading:
@@ -51,13 +62,16 @@ class Latency(Job):
         self._device, sizes = device, working_sets(device.l2_bytes)
         names = ("link", "through_l1", "past_l1", "atomic", "in_shared")
         self._kernels = {name: device.kernel(CHASE, name) for name in names}
-        self.ring, self._record = device.allocate(sizes[-1]), device.allocate(3 * 8)
+        self.ring, self._records = (
+            device.allocate(sizes[-1]),
+            device.allocate(_ATOMIC_LINES * _RECORD_WORDS * 8),
+        )
         self._faults = Faults(device, "sm")
-        self._nodes = self._next = 0
+        self._nodes = self._stride = self._next = 0
         self._readings = (
             Reading(metric=STATED_L2, value=device.l2_bytes, unit="B", better=None),
-            *self._by_sm(ATOMIC_BY_SM, "atomic", nodes=1, hops=HOPS // 16, sweeps=0),
-            *self._by_sm(L2_BY_SM, "past_l1", nodes=_L2_NODES, hops=_L2_NODES, sweeps=1),
+            *(in_cycles(ATOMIC_BY_SM, c, sm, "SM") for sm, c in to_near_lines(self._atomics()).items()),
+            *self._loads_by_sm(),
             in_cycles(SHARED_LATENCY, self._typical("in_shared", THREADS)),
             *(in_cycles(BY_SIZE, self._typical("through_l1", s // LINE_BYTES), s, "B") for s in sizes),
         )
@@ -71,38 +85,43 @@ class Latency(Job):
         kernel = f"chase {self._kernels['link'].build}"
         return summarise(self._faults, kernel=kernel, readings=self._readings)
 
-    def _by_sm(self, metric: str, path: str, nodes: int, hops: int, sweeps: int) -> Iterator[Reading]:
-        self._link(nodes)
+    def _atomics(self) -> dict[int, NDArray[np.float64]]:
+        self._link(_ATOMIC_LINES, stride=0)
+        found = {sm: self._time("atomic", _ATOMIC_HOPS, 0, sm) for sm in range(self._device.sm_count)}
+        return {sm: cycles for sm, cycles in found.items() if cycles is not None}
+
+    def _loads_by_sm(self) -> Iterator[Reading]:
+        self._link(_L2_NODES, stride_of(_L2_NODES))
         for sm in range(self._device.sm_count):
-            if cycles := self._time(path, hops, sweeps, sm):
-                yield in_cycles(metric, cycles, sm, "SM")
+            if (cycles := self._time("past_l1", _L2_NODES, 1, sm)) is not None:
+                yield in_cycles(L2_BY_SM, float(cycles[0]), sm, "SM")
 
     def _typical(self, path: str, nodes: int) -> float:
         """Always from the same SM, since the way to the L2 differs between them."""
-        self._link(nodes)
+        self._link(nodes, stride_of(nodes))
         cycles = self._time(path, HOPS, sweeps=2, sm=0)
         if cycles is None:
             raise RuntimeError("no block of the chase came to SM 0")
-        return cycles
+        return float(cycles[0])
 
-    def _time(self, path: str, hops: int, sweeps: int, sm: int) -> float | None:
-        """Cycles a hop, or None if the SM got no block."""
+    def _time(self, path: str, hops: int, sweeps: int, sm: int) -> NDArray[np.float64] | None:
+        """Cycles a hop in each record, or None if the SM got no block."""
         found = []
         for _ in range(TRIES):
             self._chase(path, 0, hops, sweeps, sm)
-            taken, cycles, _ = self._device.download(self._record, np.uint64).tolist()
-            found += [cycles / hops] if taken else []
-        return median(found) if found else None
+            taken, cycles, _ = self._device.download(self._records, np.uint64).reshape(-1, _RECORD_WORDS).T
+            found += [cycles / hops] if taken[0] else []
+        return np.median(found, axis=0) if found else None
 
-    def _link(self, nodes: int) -> None:
-        self._nodes = nodes
+    def _link(self, nodes: int, stride: int) -> None:
+        self._nodes, self._stride = nodes, stride
         self._kernels["link"](math.ceil(nodes / THREADS), THREADS, self.ring, *self._shape())
 
     def _chase(self, path: str, first: int, hops: int, sweeps: int, sm: int) -> None:
-        self._device.fill(self._record, 0)
+        self._device.fill(self._records, 0)
         course = (*self._shape(), *map(np.uint32, (first, hops, sweeps, sm)))
         blocks = 2 * self._device.sm_count
-        self._kernels[path](blocks, THREADS, self.ring, *course, self._record, self._faults.buffer)
+        self._kernels[path](blocks, THREADS, self.ring, *course, self._records, self._faults.buffer)
 
     def _shape(self) -> tuple[np.uint32, np.uint32]:
-        return np.uint32(self._nodes), np.uint32(stride_of(self._nodes))
+        return np.uint32(self._nodes), np.uint32(self._stride)
