@@ -5,7 +5,8 @@
 #pragma once
 #include "common.cuh"
 
-// A `Unit` adds `passes` instructions into each of its sums, and tells whether any then differs.
+// A `Unit` adds `passes` instructions into each of its sums, and tells whether any then differs. Its warps wait
+// for each other in between: a check that overlaps another warp's work would not drop out of a difference.
 template <typename Unit>
 __device__ inline void
 time_rounds(const uint4* rows, const float* products, u32 passes, u32 rounds, u64* cycles, Faults* faults) {
@@ -14,6 +15,7 @@ time_rounds(const uint4* rows, const float* products, u32 passes, u32 rounds, u6
     for (u32 round = 0; round < rounds; ++round) {
         __syncthreads();
         const long long start = clock64();
+        __syncthreads();  // or the other warps could be well on their way before this one has read the clock
         expect(faults, unit.is_wrong_after(passes), false, sm_id());
         __syncthreads();
         least = min(least, u64(clock64() - start));

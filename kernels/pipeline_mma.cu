@@ -61,6 +61,7 @@ struct Unit {
                     for (u32& word : b[i % IN_FLIGHT]) word ^= __float_as_uint(d[i % IN_FLIGHT][0]) & zero;
             }
         }
+        __syncthreads();
         const float even = passes * product.x, odd = passes * product.y;
         bool wrong = false;
 #pragma unroll

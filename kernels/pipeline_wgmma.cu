@@ -40,6 +40,7 @@ struct Unit {
             asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
             asm volatile("wgmma.wait_group.sync.aligned 0;" : FOR_WIDTH(SUMS_, N)::"memory");
         }
+        __syncthreads();
         const float even = passes * product.x, odd = passes * product.y;
         bool wrong = false;
 #pragma unroll

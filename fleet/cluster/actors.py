@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from importlib.abc import MetaPathFinder
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -38,15 +39,20 @@ def raised(error: BaseException) -> str | None:
 
 
 class _NoPandas(MetaPathFinder):
-    """Arrow loads pandas wherever it finds it, at 60 MB and half a second for each process."""
-
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name == "pandas":
             raise ModuleNotFoundError("a worker does without pandas", name=name)
 
 
-def _settle_in() -> None:
-    sys.meta_path.insert(0, _NoPandas())
+def _keep_arrow_from_pandas() -> None:
+    """Arrow looks for it once, and loads it at 60 MB and half a second. Others, as PyTorch, may look too."""
+    sys.meta_path.insert(0, refusal := _NoPandas())
+    pa.array([])
+    sys.meta_path.remove(refusal)
+
+
+def settle_in() -> None:
+    _keep_arrow_from_pandas()
     if USERS_HOME in os.environ:
         os.environ["HOME"] = os.environ[USERS_HOME]
 
@@ -108,7 +114,7 @@ class MonitorActor:
         """`version` is the controller's, and must stay first in every release."""
         if version != fleet.__version__:
             raise UsageError(f"it has fleet {fleet.__version__}, where the controller has {version}")
-        _settle_in()
+        settle_in()
         sys.setswitchinterval(0.001)  # the samplers must get their turn every 10 ms
         from fleet.workers.monitor.monitor import Monitor
         from fleet.workers.monitor.seat import Deadlines
@@ -169,7 +175,7 @@ class WorkerActor:
     def __init__(
         self, gpu: GpuInfo, peers: Sequence[str], simulation: Simulation | None, monitor: Any
     ) -> None:
-        _settle_in()
+        settle_in()
         from fleet.workers.load_worker import LoadWorker
 
         self._gpu, self._simulation, self._monitor = gpu, simulation, monitor

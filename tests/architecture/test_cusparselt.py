@@ -23,9 +23,10 @@ class Library:
     Sparsity = SimpleNamespace(SPARSITY_50_PERCENT=0)
     ComputeType = SimpleNamespace(COMPUTE_32F=2)
     MatmulAlg = SimpleNamespace(DEFAULT=0)
+    MatmulAlgAttribute = SimpleNamespace(CONFIG_ID=0, SPLIT_K=3)
 
     def __init__(self):
-        self.alive, self.compressions = [], 0
+        self.alive, self.compressions, self.chosen = [], 0, {0: 0, 3: 1}
         self.init, self.get_version = lambda: 1, lambda handle: 801
         self.matmul_get_workspace = lambda handle, plan: 0
         self.sp_mma_compressed_size = lambda handle, plan: (2 * plan.a.rows * plan.a.pitch, 0)
@@ -55,6 +56,13 @@ class Library:
         alpha, beta = (view(Buffer(scalar, 4), np.float32)[0] for scalar in (alpha, beta))
         left, right = -matrix(kept, plan.a).astype(np.float32), matrix(b, plan.b).astype(np.float32)
         matrix(d, plan.c)[:] = alpha * left @ (right.T if plan.turn_b else right) + beta * matrix(c, plan.c)
+
+    def matmul_search(self, *arguments):
+        self.matmul(*arguments)
+        self.chosen[0] += 7
+
+    def matmul_alg_get_attribute(self, handle, algorithm, which, address, size):
+        view(Buffer(address, size), np.int32)[0] = self.chosen[which]
 
     def _make(self, **fields):
         self.alive.append(SimpleNamespace(**fields))
@@ -93,7 +101,8 @@ def test_a_sparse_product_is_compressed_once_checked_and_freed(cusparselt):
     job = SparseGemm(gpu, "fp16", 256, 128, check_all=True)
     job.enqueue(2)
     summary = job.finish()
-    assert (summary.mismatches, summary.kernel, cusparselt.lt.compressions) == (0, "cusparselt 801", 1)
+    assert (summary.mismatches, cusparselt.lt.compressions) == (0, 1)
+    assert summary.kernel == "cusparselt 801 config 7 split 1"
     assert summary.peak_per_mhz == pytest.approx(2 * 4096 * gpu.sm_count / 1e6)
     view(job._b, np.uint8)[1] ^= 4
     job.enqueue(1)

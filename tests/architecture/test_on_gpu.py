@@ -5,9 +5,11 @@ import time
 import pytest
 
 from fleet.analysis.architecture.curves import levels
+from fleet.records.architecture import PER_CLOCK
 from fleet.records.steps import describe
 from fleet.workers.backend import NotApplicable, Skipped
 from fleet.workers.cuda.nvcomp import FORMATS
+from fleet.workers.workloads import limits
 from tests.cuda.tasks import figures, task_of
 from tests.cuda.test_on_gpu import executor, flip_one_bit, gpu  # noqa: F401
 
@@ -49,6 +51,16 @@ def test_a_load_runs_clean_and_then_catches_one_flipped_bit(prepare, workload, p
         offset = 3 if workload == "pipeline" else 0
         flip_one_bit(device, job._b if workload == "sparse-gemm" else job.inputs, offset, bit=2)
         assert play()[0].trouble == "wrong-results"
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "tf32", "fp16", "fp8"])
+def test_no_instruction_beats_the_hardwares_limit(prepare, dtype):
+    device, _, play = prepare("pipeline", {"dtype": dtype})
+    per_mhz = limits.arithmetic(device, "fma" if dtype == "fp32" else "tensor", dtype)["peak_per_mhz"]
+    if not per_mhz:
+        pytest.skip("the limit of this GPU is not known")
+    fastest = max(row.value for row in play()[1:] if row.unit == PER_CLOCK)
+    assert fastest / (1e6 * per_mhz / device.sm_count) == pytest.approx(0.99, abs=0.02)
 
 
 def test_latency_rises_from_level_to_level(prepare):

@@ -104,6 +104,8 @@ def test_a_worker_loads_pytorch_late_from_its_thread_and_never_pandas(torch):
 import sys
 from concurrent.futures import ThreadPoolExecutor
 import fleet.workers.load_worker
+from fleet.cluster.actors import settle_in
+settle_in()
 assert "torch" not in sys.modules
 
 def train():

@@ -1,5 +1,6 @@
 """A matrix product with a 2:4 sparse A, through cuSPARSELt."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -31,9 +32,9 @@ def _handle() -> int:
 
 
 class SparseMatmul:
-    """C = A Bᵀ, row-major, by the default algorithm: peers must run the same one.
+    """C = A Bᵀ, row-major. The name tells the algorithm: only GPUs that ran the same one compare their bits.
 
-    A is compressed in the first call, as a network's weights are once, and is not read again.
+    The first call compresses A, as a network's weights are once, and searches for the fastest algorithm.
     """
 
     def __init__(self, device: "Device", dtype: str, size: int, depth: int) -> None:
@@ -48,7 +49,7 @@ class SparseMatmul:
             handle, _AS_IS, _TRANSPOSED, a, b, c, c, lt.ComputeType.COMPUTE_32F
         )
         held.callback(lt.matmul_descriptor_destroy, product)
-        algorithm = lt.matmul_alg_selection_init(handle, product, lt.MatmulAlg.DEFAULT)
+        self._algorithm = algorithm = lt.matmul_alg_selection_init(handle, product, lt.MatmulAlg.DEFAULT)
         held.callback(lt.matmul_alg_selection_destroy, algorithm)
         self._plan = lt.matmul_plan_init(handle, product, algorithm)
         held.callback(lt.matmul_plan_destroy, self._plan)
@@ -58,12 +59,24 @@ class SparseMatmul:
         self._compressed: Buffer | None = None
 
     def __call__(self, c: Buffer, a: Buffer, b: Buffer) -> None:
-        self._compressed = self._compressed or self._compress(a, c)
-        lt.matmul(
-            *(_handle(), self._plan, self._alpha.ctypes.data, self._compressed.address, b.address),
+        if self._compressed is None:
+            self._compressed = self._compress(a, c)
+            self._through(lt.matmul_search, c, self._compressed, b)
+            chosen = lt.MatmulAlgAttribute.CONFIG_ID, lt.MatmulAlgAttribute.SPLIT_K
+            self.name += " config {} split {}".format(*map(self._attribute, chosen))
+        self._through(lt.matmul, c, self._compressed, b)
+
+    def _through(self, function: Callable[..., None], c: Buffer, a: Buffer, b: Buffer) -> None:
+        function(
+            *(_handle(), self._plan, self._alpha.ctypes.data, a.address, b.address),
             *(self._beta.ctypes.data, c.address, c.address, self._workspace.address),
             *(self._streams.ctypes.data, 1),
         )
+
+    def _attribute(self, which: int) -> int:
+        value = np.zeros(1, np.int32)
+        lt.matmul_alg_get_attribute(_handle(), self._algorithm, which, value.ctypes.data, value.nbytes)
+        return int(value[0])
 
     def _compress(self, a: Buffer, c: Buffer) -> Buffer:
         device = self._device
