@@ -7,7 +7,7 @@ import pytest
 from rich.console import Console
 
 import fleet
-from benchmarks import models as benchmark
+from benchmarks import bare_models
 from fleet.analysis.suspects import suspects
 from fleet.planning.loading import load_plan
 from fleet.records.criteria import Expect, Thresholds
@@ -95,12 +95,10 @@ def test_percentiles_are_steps_own_times():
 
 
 def test_the_benchmark_carries_on_past_what_is_missing_and_holds_the_rest_to_its_targets(tmp_path):
-    phases, labels = PHASES[:3], [describe(p.workload, p.params) for p in PHASES[:3]]
-    rows = simulate(tmp_path, "dgx-h100", benchmark.plan_of(phases, 3, 0), gpus=[0]).measurements
+    labels = [describe(p.workload, p.params) for p in PHASES[:3]]
+    rows = simulate(tmp_path, "dgx-h100", {"phases": SHORT["phases"][:3]}, gpus=[0]).measurements
     ours = {describe(row.workload, row.params): row.value for row in rows if row.primary}
     rates = {labels[1]: ours[labels[1]] / 0.99, labels[2]: ours[labels[2]] / 0.97}
-    (memtest, *_) = rows
-    tested = [replace(memtest, primary=False, metric="tested", value=gb) for gb in (70, 60)]
-    found = list(benchmark.lines([*rows, *tested], rates, labels))
-    assert [met for _, met in found] == [False, True, False, True, False]
+    found = list(bare_models.lines(rows, rates))
+    assert [met for _, met in found] == [False, True, False]
     assert "0.9700 of bare (target 0.98: MISSED)" in found[2][0]

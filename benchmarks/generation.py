@@ -1,34 +1,29 @@
-"""The figures of the plan `architecture` on a real GPU, through `fleet run` and Ray.
+"""The targets of the plans `architecture` and `models` on a real GPU, through `fleet run` and Ray.
 
-    python -m benchmarks.architecture --out DIR
+    python -m benchmarks.generation --out DIR
 
-It runs the plan with an empty cache, and then the latencies again with the types that the plan leaves out.
-A load that fails is named, and the rest go on. The runs stay in DIR. Exit 1: a load or a target was missed.
+It runs `architecture` with an empty cache, then examples/generation.yaml, which takes every latency again,
+and then that plan's models in a bare loop. Needs their extras and a GPU with 80 GB. The runs stay in DIR.
+A load that fails is named, and the rest go on. Exit 1: a load or a target was missed.
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
 
-import yaml
-
+from benchmarks.bare_models import bare_rates, lines
 from benchmarks.gemm import report, timed_run
 from fleet import analyse, load_run
+from fleet.planning.loading import load_plan
 from fleet.records.errors import UsageError
+from fleet.records.models import MODEL_LOADS
 from fleet.records.steps import describe
 
 KNEE_WITHIN, AGAIN_WITHIN, LEAST_GAIN, MOST_S = 0.25, 0.03, 1.9, 300.0
 
-AGAIN = {
-    "name": "again",
-    "phases": [
-        {"workload": "latency", "duration": "0.5s"},
-        {"workload": "pipeline", "dtype": ["fp32", "tf32", "fp16", "fp8"], "duration": "0.5s"},
-        {"workload": "sparse", "dtype": "fp16", "duration": "0.5s"},
-        {"workload": "sparse-gemm", "dtype": "fp16", "duration": "0.5s"},
-    ],
-}
+PLAN = os.path.relpath(Path(__file__).parents[1] / "examples" / "generation.yaml")
 
 Figures = dict[tuple[str, str], float]
 
@@ -56,8 +51,7 @@ def knee_met(figures: Figures) -> bool:
 
 
 def repeat_met(first: Figures, second: Figures) -> bool:
-    keys = [key for key in first | second if key[1] == "latency" and key[0].split()[0] not in ("fp6", "fp4")]
-    keys = [key for key in keys if key[0] != "tensor memory"]
+    keys = [key for key in first | second if key[1] == "latency"]
     apart = {
         key[0]: abs(second[key] / first[key] - 1) if key in first and key in second else 1 for key in keys
     }
@@ -66,27 +60,37 @@ def repeat_met(first: Figures, second: Figures) -> bool:
     return report("run to run", "; ".join([figure, *over]), bool(apart) and not over)
 
 
+def architecture_met(figures: Figures, seconds: float) -> bool:
+    print("\n".join(f"  {subject}: {quantity} {value:.5g}" for (subject, quantity), value in figures.items()))
+    met = report("architecture, empty cache", f"{seconds:.0f} s", seconds <= MOST_S) & knee_met(figures)
+    for dtype in ("bf16", "fp8"):
+        gain = figures.get((f"sparse {dtype}", "over dense, per clock"), 0)
+        met &= report(f"sparse {dtype} over dense, per clock", f"{gain:.3f}", gain >= LEAST_GAIN)
+    return met
+
+
+def models_met(folder: Path) -> bool:
+    rates = bare_rates([phase for phase in load_plan(PLAN).phases if phase.workload in MODEL_LOADS])
+    found = list(lines(load_run(folder).measurements, rates))
+    print(*(text for text, _ in found), sep="\n")
+    return bool(found) and all(met for _, met in found)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, required=True)
-    arguments, flags = parser.parse_known_args()  # the rest goes to `fleet run`
-    out: Path = arguments.out
-    out.mkdir(parents=True, exist_ok=True)
+    out: Path = parser.parse_args().out
+    # One GPU, and the same one for all.
+    os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     with tempfile.TemporaryDirectory() as cache:
-        seconds = timed_run("architecture", out / "first", cache, *flags)
-        first, met = figures_of(out / "first")
-        print(
-            "\n".join(f"  {subject}: {quantity} {value:.5g}" for (subject, quantity), value in first.items())
-        )
-        met &= report("architecture, empty cache", f"{seconds:.0f} s", seconds <= MOST_S)
-        met &= knee_met(first)
-        for dtype in ("bf16", "fp8"):
-            gain = first.get((f"sparse {dtype}", "over dense, per clock"), 0)
-            met &= report(f"sparse {dtype} over dense, per clock", f"{gain:.3f}", gain >= LEAST_GAIN)
-        (out / "again.yaml").write_text(yaml.safe_dump(AGAIN))
-        timed_run(out / "again.yaml", out / "again", cache, *flags)
-    second, clean = figures_of(out / "again")
-    return 0 if repeat_met(first, second) and met and clean else 1
+        seconds = timed_run("architecture", out / "architecture", cache)
+        first, met = figures_of(out / "architecture")
+        met &= architecture_met(first, seconds)
+        print(f"generation: {timed_run(PLAN, out / 'generation', cache):.0f} s", flush=True)
+    second, clean = figures_of(out / "generation")
+    met &= repeat_met(first, second) & clean
+    return 0 if models_met(out / "generation") and met else 1
 
 
 if __name__ == "__main__":
