@@ -14,6 +14,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """A run refuses a GPU on which an earlier test has left a CUDA context open."""
+    items.sort(key=lambda item: not (item.path.name == "test_contract.py" and item.get_closest_marker("gpu")))
+
+
 @pytest.fixture
 def cli(tmp_path):
     """Runs `fleet` as a user would, in an empty folder."""

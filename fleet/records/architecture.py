@@ -7,12 +7,12 @@ SPARSE, SPARSE_GEMM, DECOMPRESS = "sparse", "sparse-gemm", "decompress"
 
 # The compute capabilities on which each has given right answers. Anywhere else it can fail no GPU.
 HAS_RUN_ON: dict[str, tuple[str, ...]] = {
-    LATENCY: (),
-    CACHE: (),
-    PIPELINE: (),
-    SPARSE: (),
-    SPARSE_GEMM: (),
-    DECOMPRESS: (),
+    LATENCY: ("9.0",),
+    CACHE: ("9.0",),
+    PIPELINE: ("9.0",),
+    SPARSE: ("9.0",),
+    SPARSE_GEMM: ("9.0",),
+    DECOMPRESS: ("9.0",),
 }
 ARCHITECTURE_LOADS = tuple(HAS_RUN_ON)
 
