@@ -12,19 +12,6 @@ phases:
   - workload: pipeline
     dtype: [fp32, tf32, fp16, fp8, fp6, fp4]
     duration: 1s
-  # Each sparse load follows the dense one that it is held against.
-  - workload: tensor
-    dtype: [bf16, fp8, fp6, fp4]
-    duration: 4s
-  - workload: sparse
-    dtype: [bf16, fp8]
-    duration: 4s
-  - workload: gemm
-    dtype: bf16
-    duration: 4s
-  - workload: sparse-gemm
-    dtype: bf16
-    duration: 4s
   - workload: decompress
     format: [lz4, snappy, deflate, gdeflate, zstd, ans, bitcomp]
     duration: 1s
@@ -36,3 +23,16 @@ phases:
     format: [lz4, zstd]
     chunk_kib: [32, 128, 256]
     duration: 1s
+  - workload: tensor
+    dtype: [bf16, fp8, fp6, fp4]
+    duration: 4s
+  - workload: gemm
+    dtype: bf16
+    duration: 4s
+  # Last, since any other load after these waits for new workers.
+  - workload: sparse
+    dtype: [bf16, fp8]
+    duration: 4s
+  - workload: sparse-gemm
+    dtype: bf16
+    duration: 4s

@@ -100,7 +100,7 @@ class Conductor:
         )
 
     def _prepare(self, step: Step) -> None:
-        self._crew.hire({task.uuid for task in step.tasks if task.workload != "idle"}, self._present())
+        self._crew.hire_for(step.tasks, self._present())
         self._until(lambda: self._crew.known_on(self.links.alive))
         if self.stopping():
             return

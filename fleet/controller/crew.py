@@ -5,6 +5,8 @@ from concurrent.futures import Future
 
 from fleet.cluster.port import Cluster
 from fleet.records.inventory import NodeInfo
+from fleet.records.steps import Task
+from fleet.workers.workloads.catalogue import WORKLOADS
 
 
 class Crew:
@@ -13,6 +15,7 @@ class Crew:
         self.with_peers = False  # whether a worker sees its node's other GPUs too
         self._nodes: dict[str, str] = {}  # by UUID
         self._hiring: dict[str, Future[None]] = {}
+        self._changed: set[str] = set()  # the GPUs whose last load lingers
 
     def hire(self, uuids: Collection[str | None], nodes: Iterable[NodeInfo]) -> None:
         """A worker for each of these GPUs that has none."""
@@ -25,6 +28,13 @@ class Crew:
                 gpus = {chosen[uuid]: [peer for peer in peers if peer != uuid] for uuid in wanted}
                 self._hiring[node.name] = self._cluster.hire(node.name, gpus)
                 self._nodes |= dict.fromkeys(wanted, node.name)
+
+    def hire_for(self, tasks: Collection[Task], nodes: Iterable[NodeInfo]) -> None:
+        """A worker for each load, and none left in which another kind of load lingers."""
+        lingering = {task.uuid for task in tasks if WORKLOADS[task.workload].lingers}
+        self.dismiss(self._changed - lingering)
+        self._changed = lingering
+        self.hire({task.uuid for task in tasks if task.workload != "idle"}, nodes)
 
     def known_on(self, nodes: Collection[str]) -> bool:
         """Whether these nodes' monitors know of all their workers."""

@@ -2,6 +2,7 @@
 
 import errno
 import random
+from collections import defaultdict
 from concurrent.futures import Future
 
 import pytest
@@ -13,7 +14,7 @@ from fleet.cluster.reach import Reach
 from fleet.controller.running import resume_run
 from fleet.controller.signals import Signals
 from fleet.store.writer import RunWriter
-from fleet.workers.simulator.executor import SimulatedLoad
+from fleet.workers.simulator.executor import SimulatedExecutor, SimulatedLoad
 
 LOADS = [{"workload": "fma", "dtype": ["fp32", "fp64"], "duration": "3s"}]
 
@@ -167,3 +168,17 @@ def test_nodes_takes_a_host_list_and_names_what_is_absent(run):
     assert fleet.analyse(stored).verdict == "incomplete"
     with pytest.raises(fleet.UsageError, match=r"no node 'sin-0'\. Did you mean 'sim-0'"):
         run(out="other", nodes="sin-0")
+
+
+def test_no_other_load_runs_in_a_process_that_a_sparse_one_has_changed(run, monkeypatch):
+    loads, prepare = defaultdict(list), SimulatedExecutor.prepare
+
+    def noted(executor, task):
+        loads[executor].append(task.workload)
+        return prepare(executor, task)
+
+    monkeypatch.setattr(SimulatedExecutor, "prepare", noted)
+    names = ["tensor", "sparse", "sparse-gemm", "gemm", "fma", "sparse", "idle", "stream"]
+    stored = run([{"workload": name, "duration": "2s"} for name in names], simulate="dgx-h100", gpus="0")
+    assert list(loads.values()) == [names[:3], names[3:6], ["stream"]]
+    assert (stored.complete, verdicts(stored)) == (True, ["pass"])

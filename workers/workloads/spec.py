@@ -63,6 +63,8 @@ class Workload:
     company: Literal["alone", "pairs", "groups"] = "alone"
     # Whether this task's rate may be held against other GPUs'. Its answer is checked either way.
     judged: Callable[[Task], bool] = lambda task: True
+    # Whether it leaves the GPU changed for as long as its process lives. Other loads then get a new process.
+    lingers: bool = False
     # The kernels for a compute capability, where they are many and worth building ahead of their steps.
     sources: "Callable[[str, Params], Iterable[Source]] | None" = None
     # Compiles, allocates and checks the first answer on a real GPU. None: there is nothing to run.
