@@ -20,9 +20,9 @@ RUN python -m pip wheel --wheel-dir /wheels "/src[${CUDA_EXTRA}]" "ray[default]"
 
 FROM base
 
-# NCCL needs the verbs libraries for InfiniBand, and KubeRay's probes need wget.
+# NCCL needs the verbs libraries for InfiniBand, KubeRay's probes wget, and `fleet node --interface` a C compiler.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends rdma-core libibverbs1 ibverbs-providers wget \
+    && apt-get install -y --no-install-recommends rdma-core libibverbs1 ibverbs-providers wget gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 fleet
 

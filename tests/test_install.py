@@ -75,3 +75,4 @@ def test_installed_outside_the_checkout_the_demo_runs(tmp_path, source):
     assert "SIMULATED" in (tmp_path / "page.html").read_text()
     installed = {path.name for path in tmp_path.glob("env/lib/*/site-packages/fleet/kernels/*.cu*")}
     assert installed == {path.name for path in ROOT.glob("kernels/*.cu*")}
+    assert list(tmp_path.glob("env/lib/*/site-packages/fleet/cluster/bind.c"))

@@ -24,7 +24,7 @@ def command(
         str | None,
         typer.Option(
             metavar="NAME|IP",
-            help="The network to use, as in eth0. Without it: loopback for a head, else the way to the head.",
+            help="The network to listen on, as eth0. Without it: loopback for a head, else the way to it.",
         ),
     ] = None,
     port: Annotated[
@@ -56,11 +56,16 @@ def command(
                 PORT if port is None else port,
                 token,
                 signals.check,
-                lambda address: _say(_directions(called, address, token)),
+                lambda address, unbound: _greet(_directions(called, address, token), unbound),
             )
         else:
             membership.join(
-                called, ip, join, users_token(), signals.check, lambda at: _say(f"{called} has joined {at}.")
+                called,
+                ip,
+                join,
+                users_token(),
+                signals.check,
+                lambda at, unbound: _greet(f"{called} has joined {at}.", unbound),
             )
             _say("The head has ended.")
     raise typer.Exit(128 + signals.received if signals.received else 0)
@@ -81,7 +86,7 @@ def serve_unless_first(reach: "Reach") -> None:
     with Signals() as signals, suppress(Interrupted):
         try:
             address, token = await_invitation(reach.slurm.shared, task, signals.check)
-            membership.join(node_name(), None, address, token, signals.check, lambda _: None)
+            membership.join(node_name(), None, address, token, signals.check, lambda *_: None)
         except FleetError as error:
             _say(f"fleet: {node_name()}: {error}")
     raise typer.Exit  # srun gives the highest status of its tasks, and that must be the verdict's
@@ -101,6 +106,12 @@ def _directions(name: str, address: str, token: str | None) -> str:
         "Only this machine can reach it. For others, name an --interface." * address.startswith("127."),
     )
     return "\n".join(filter(None, lines))
+
+
+def _greet(text: str, unbound: bool) -> None:
+    if unbound:
+        _say("Warning: Ray listens on every interface here. Binding it to one takes a C compiler, `cc`.")
+    _say(text)
 
 
 def _say(text: str) -> None:

@@ -38,7 +38,7 @@ def knock(address: str, check: Callable[[], None], patience_s: float = 0.0) -> t
             if time.monotonic() >= deadline:
                 raise UsageError(
                     f"No cluster answers at {address}: {getattr(error, 'strerror', None) or 'timed out'}. "
-                    "Check the host and the port, or start one there with `fleet node --head`."
+                    "Give the address that the head printed, or start one there with `fleet node --head`."
                 ) from None
         time.sleep(0.5)
 

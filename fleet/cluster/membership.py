@@ -15,14 +15,16 @@ from fleet.workers.threads import in_thread
 _PATIENCE_S = 15.0  # for a head that was started at the same moment
 _SILENT_S = 45
 
+Ready = Callable[
+    [str, bool], None
+]  # gets the head's address, and whether this node listens on all of its own
 
-def lead(
-    name: str, ip: str, port: int, token: str | None, check: Callable[[], None], ready: Callable[[str], None]
-) -> None:
-    """Until `check` raises. `ready` gets the head's address."""
+
+def lead(name: str, ip: str, port: int, token: str | None, check: Callable[[], None], ready: Ready) -> None:
+    """Until `check` raises."""
     check_free(ip, port)
     with RayNode(token, ip=ip, port=port, name=name) as node:
-        ready(node.address(check))
+        ready(node.address(check), node.unbound)
         _stay(node, name, check, Future())
 
 
@@ -32,7 +34,7 @@ def join(
     typed: str,
     token: str | None,
     check: Callable[[], None],
-    ready: Callable[[str], None],
+    ready: Ready,
 ) -> None:
     """Until the head ends, or `check` raises."""
     address, facing = knock(typed, check, _PATIENCE_S)
@@ -50,7 +52,7 @@ def join(
             raise UsageError(f"The head at {typed} ended before {name} had joined.")
 
     with RayNode(token, ip=ip or facing, join=address, name=name) as node:
-        ready(node.address(check_head))
+        ready(node.address(check_head), node.unbound)
         _stay(node, name, check, ended)
 
 

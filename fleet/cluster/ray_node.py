@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from fleet.cluster.addresses import LOOPBACK
+from fleet.cluster.binding import bound_to, listens_everywhere
 from fleet.cluster.tokens import credentials
 from fleet.cluster.warded import PYTHON, Warded, private_folder
 from fleet.records.errors import FleetError
@@ -75,7 +76,13 @@ class RayNode(Warded):
             USERS_HOME: os.path.expanduser("~"),  # noqa: PTH111
             "PYTHONUSERBASE": site.getuserbase(),
         }
+        environment |= {} if ip == LOOPBACK else bound_to(ip)
         super().__init__(command, environment | QUIET | _SETTINGS | credentials(token) | homes, folder)
+
+    @property
+    def unbound(self) -> bool:
+        """Whether it listens on more than its address, as without a C compiler. Ask once it is up."""
+        return listens_everywhere(self._warden.pid)
 
     def address(self, check: Callable[[], None]) -> str:
         """The head's, once this node is up. `check` may raise to end the wait."""

@@ -1,11 +1,13 @@
 """Whom our Ray contacts, and how little it needs."""
 
 import re
+import shutil
 import sys
+from collections import defaultdict
 
 import pytest
 
-from tests.cluster.running import FLEET, TOKEN, plan
+from tests.cluster.running import FLEET, TOKEN, actors, plan
 from tests.cluster.tracing import STRACE, addresses
 
 pytestmark = pytest.mark.netns
@@ -48,6 +50,50 @@ def test_a_cluster_contacts_only_its_own_nodes(network, tmp_path):
         assert head.ip in seen
         assert seen <= {head.ip, member.ip, desk.ip, "127.0.0.1"}
         assert (host.started(), host.files()) == ([], [])
+
+
+def listening(host):
+    """The addresses of its open TCP ports, by the name of their process."""
+    lines = host.sh("ss --listening --tcp --numeric --processes --no-header").splitlines()
+    found = defaultdict(set)
+    for line in lines:
+        ip = line.split()[3].rpartition(":")[0].strip("[]").removeprefix("::ffff:")
+        found[line.split('"')[1]].add(ip)
+    return found
+
+
+def test_nodes_and_their_workers_listen_on_the_named_interface_alone(network, tmp_path):
+    head, member, desk = map(network.host, "abc")
+    address = f"{head.ip}:6379"
+    for host, public in ((head, "10.88.0.1"), (member, "10.88.0.2")):
+        host.sh(f"ip link add public type veth; ip address add {public}/24 dev public; ip link set public up")
+        host.sh(f"mount -o remount,noexec {host.scratch}")
+    leading = head.fleet("node", "--head", "--interface", "eth0", cwd=tmp_path).says(address)
+    joined = member.fleet("node", "--join", address, cwd=tmp_path).says("has joined")
+    where = ("--address", address, "--simulate", "dgx-spark:2", "--out", "run")
+    running = desk.fleet("run", plan(tmp_path, 5), *where, cwd=tmp_path)
+    running.until_loading(1)
+
+    for host in (head, member):
+        ports = listening(host)
+        assert actors(host.processes(), "Worker") and any("Worker" in name for name in ports)
+        assert "raylet" in ports
+        assert set().union(*ports.values()) == {host.ip}
+    running.exits(0)
+    refused = head.fleet("run", "quick", "--address", "10.88.0.1:6379", cwd=tmp_path).exits(2)
+    assert "Give the address that the head printed" in refused.stderr
+    assert "Warning" not in leading.stderr + joined.stderr
+
+
+def test_a_node_that_cannot_be_bound_says_so(network, tmp_path):
+    host = network.host("a")
+    without_cc = TOKEN | {"PATH": str(tmp_path)}
+    for program in ("sh", "sleep"):
+        (tmp_path / program).symlink_to(shutil.which(program))
+    command = ["env", *(f"{name}={value}" for name, value in without_cc.items()), *FLEET]
+    node = host.start([*command, "node", "--head", "--interface", "eth0"], tmp_path).says(f"{host.ip}:6379")
+    assert "Ray listens on every interface here" in node.stderr
+    assert listening(host)["gcs_server"] == {"*"}
 
 
 def test_a_rented_container_just_works(network, tmp_path):
