@@ -17,7 +17,10 @@ LOAD_LINES = 200
 LIST_LINES = 24
 NODES_NAMED = 4
 
-LEGEND = "Intervals are 95% and allow for the spread between runs. A and B are geometric means over the GPUs."
+LEGEND = (
+    "Intervals are 95% and allow for the spread between runs; where one holds 1, no difference is shown. "
+    "A and B are geometric means over the GPUs."
+)
 
 
 def to_json(comparison: Comparison) -> str:
@@ -113,7 +116,7 @@ def _cells(ratio: Ratio, unit: str) -> dict[str, str]:
         "unit": unit,
         "B/A": figure(ratio.ratio),
         "interval": f"{ratio.low:.3f}-{ratio.high:.3f}" if ratio.ratio else MISSING,
-        "B is": ratio.outcome,
+        "B is": "" if ratio.outcome == "no difference shown" else ratio.outcome,
     }
 
 

@@ -11,6 +11,8 @@ from fleet.records import architecture as names
 from fleet.records.results import Measurement
 from fleet.records.settings import is_changed
 
+STATED_L2 = "L2, as the device states it"
+
 _DENSE = {names.SPARSE: "tensor", names.SPARSE_GEMM: "gemm"}
 
 
@@ -80,7 +82,7 @@ def _hierarchy(rows: Sequence[Measurement]) -> Iterator[Trait]:
             yield latency(level.name, level.cycles)
             if level.size_bytes:
                 yield Trait(names.LATENCY, level.name, "size", level.size_bytes / 2**20, "MiB")
-        yield Trait(names.LATENCY, "L2, as the device states it", "size", stated / 2**20, "MiB")
+        yield Trait(names.LATENCY, STATED_L2, "size", stated / 2**20, "MiB")
     if loads := points(names.L2_BY_SM).values():
         yield latency("L2 from the nearest SM", min(loads))
         yield latency("L2 from the farthest SM", max(loads))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fleet.analysis.architecture.portrait import Trait, traits
+from fleet.analysis.architecture.portrait import STATED_L2, Trait, traits
 from fleet.analysis.compare.answers import Seat
 from fleet.analysis.compare.ratios import Sample, Scatter
 from fleet.analysis.grouping import grouped
@@ -19,10 +19,11 @@ from fleet.records import architecture
 from fleet.records.results import Measurement
 from fleet.store.reader import Run
 
-# Assumed, on the wide side of what an H100 and an H200 showed. At a fixed clock the two agreed within 0.3%.
-# At the power cap the rate follows the chip and the air, and they differed by 2%. Healthy hosts copied
-# 46 to 55 GB/s. Of another tool's figures, a latency or a network we know less.
+# Assumed, on the wide side of what a few H100 and H200 showed. At a fixed clock they agreed within 0.3%.
+# At the power cap the rate follows the chip and the air, and they differed by 2%; where it waits for memory,
+# by 3%. Healthy hosts copied 46 to 55 GB/s. Of another tool's figures or a network we know less.
 FIXED_CLOCK = Scatter(again=0.003, chips=0.005)
+MEMORY_BOUND = Scatter(again=0.003, chips=0.015)
 HELD_DOWN = Scatter(again=0.007, chips=0.02)
 HOST_COPY = Scatter(again=0.02, chips=0.02, hosts=0.06)
 LOOSE = Scatter(again=0.015, chips=0.02)
@@ -33,8 +34,12 @@ RESISTANCE = Scatter(again=0.02, chips=0.12)  # hot slots have 20 to 33% more th
 # The first stretch holds the warm-up, and is left out.
 STRETCHES = 5
 
-# A size is read to one step of its curve, which is 9%.
-KNEE = Scatter(again=0.04, chips=0.02)
+# A size is read to one step of its curve, which is 9%: one step is no difference, and two are.
+KNEE = Scatter(again=0.025, chips=0.02)
+COUNTED = Scatter(again=0.004, chips=0.01)  # in cycles. Three H100 reached their L2 in 279 to 287.
+EXACT = Scatter(again=0, chips=0)
+
+_WAIT_FOR_MEMORY = ("stream", "memtest", "decode", architecture.DECOMPRESS)
 
 UNJUDGED_RATES = (architecture.CACHE, architecture.SPARSE, architecture.SPARSE_GEMM, architecture.DECOMPRESS)
 
@@ -49,6 +54,7 @@ class Figure:
     rate: Sample | None = None
     per_watt: Sample | None = None
     reason: str | None = None  # why there is no rate
+    applies: bool = True
     kernel: str | None = None
     length_s: float | None = None
 
@@ -90,7 +96,7 @@ def _figure(trial: Trial, wobbles: Mapping[Hashable, float]) -> Figure:
     row, label = trial.row, _label(trial)
     if row.status != "ok" or not row.value or not speed_of(row):
         reason = row.reason or ("no work was done" if row.status == "ok" else row.status)
-        return Figure(label=label, unit=row.unit, reason=reason)
+        return Figure(label=label, unit=row.unit, reason=reason, applies=row.status != "not-applicable")
     wobble = wobbles.get((row.node, row.index, row.step, row.attempt), 0.0) if row.primary else 0.0
     return Figure(
         label=label,
@@ -116,7 +122,8 @@ def _compared(found: Iterable[Trait]) -> list[Trait]:
 
 def _trait(trait: Trait) -> tuple[Measure, Figure]:
     label = f"{trait.subject}: {trait.quantity}"
-    rate = Sample(trait.value, 0.0, KNEE if trait.quantity == "size" else LOOSE)
+    scatter = {"size": KNEE, "latency": COUNTED, "peak": COUNTED}.get(trait.quantity, LOOSE)
+    rate = Sample(trait.value, 0.0, EXACT if trait.subject == STATED_L2 else scatter)
     figure = Figure(label=label, unit=trait.unit, lower_is_better=trait.quantity == "latency", rate=rate)
     return Measure(trait.workload, (), None, 0, label, None), figure
 
@@ -137,8 +144,9 @@ def _scatter(row: Measurement, live: bool) -> Scatter:
         return HOST_COPY
     if not live or not row.primary or row.workload == "allreduce":
         return LOOSE
-    free = row.power_capped_share == 0 and not row.thermal_throttled_share
-    return FIXED_CLOCK if free else HELD_DOWN
+    if row.power_capped_share != 0 or row.thermal_throttled_share:
+        return HELD_DOWN
+    return MEMORY_BOUND if row.workload in _WAIT_FOR_MEMORY else FIXED_CLOCK
 
 
 def _resistance(heat: GpuHeat | None) -> dict[Measure, Figure]:

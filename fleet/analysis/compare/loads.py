@@ -15,9 +15,10 @@ Samples = Sequence[Sample | None]
 
 
 def load_ratios(a: Sequence[Gpu], b: Sequence[Gpu], same: bool) -> tuple[LoadRatio, ...]:
-    """With `same`, the two lists hold the same GPUs in the same order."""
-    measures = dict.fromkeys(measure for gpu in (*a, *b) for measure in gpu.figures)
-    return tuple(_load(measure, a, b, same) for measure in measures)
+    """With `same`, the two lists hold the same GPUs in the same order. What no GPU can run is left out."""
+    figures = [each for gpu in (*a, *b) for each in gpu.figures.items()]
+    possible = {measure for measure, figure in figures if figure.applies}
+    return tuple(_load(measure, a, b, same) for measure in dict(figures) if measure in possible)
 
 
 def _load(measure: Measure, gpus_a: Sequence[Gpu], gpus_b: Sequence[Gpu], same: bool) -> LoadRatio:
