@@ -9,3 +9,7 @@ phases:
     schedule: staggered
     duration: 60s
     rest: 30s
+  # On a B200, `tensor` judges no GPU. This does.
+  - workload: gemm
+    dtype: fp16
+    duration: 3s

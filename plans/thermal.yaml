@@ -1,5 +1,5 @@
 name: thermal
-description: Who heats whom, and how well each GPU is cooled. 4.4 minutes for 8 GPUs, 8.6 for 16.
+description: Who heats whom, and how well each GPU is cooled. 4.4 minutes for 8 GPUs, 8.7 for 16.
 sample_hz: 10
 phases:
   - workload: idle
@@ -8,3 +8,7 @@ phases:
     dtype: fp16       # every architecture since Volta has it
     schedule: coded
     duration: 16s     # of one pattern
+  # On a B200, `tensor` judges no GPU. This does.
+  - workload: gemm
+    dtype: fp16
+    duration: 3s

@@ -78,6 +78,12 @@ def test_a_kernel_that_never_ran_moves_no_verdict(tmp_path, fault):
     )
 
 
+@pytest.mark.parametrize("plan", ["thermal", "stagger"])
+def test_a_plan_that_heats_with_such_a_kernel_still_tests_its_gpus(tmp_path, plan):
+    report = fleet.analyse(simulated(tmp_path, "dgx-b200", plan, "sim-0:1:wrong-results", gpus=range(3)))
+    assert [gpu.verdict for gpu in report.gpus[:3]] == ["pass", "fail", "pass"]
+
+
 def test_a_gpu_that_is_lost_under_such_a_kernel_still_fails(tmp_path):
     report = fleet.analyse(simulated(tmp_path, "dgx-b200", UNTRIED, "sim-0:1:lost", gpus=range(2)))
     assert report.gpus[1].verdict == "fail"

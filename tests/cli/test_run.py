@@ -85,9 +85,9 @@ def test_no_cupy_exits_2_with_the_remedy(cli, machine, tmp_path):
 
 def test_a_dry_run_gives_the_steps_and_their_time(cli):
     course = json.loads(cli("run", "stagger", "--dry-run", "--gpus", "0-2", "--json").stdout)
-    idle, turn = load_plan("stagger").phases
-    assert [step["workload"] for step in course["steps"]] == [idle.workload, turn.workload]
-    assert course["most_s"] == idle.duration_s + 3 * (turn.duration_s + turn.rest_s)
+    idle, turn, last = load_plan("stagger").phases
+    assert [step["workload"] for step in course["steps"]] == [idle.workload, turn.workload, last.workload]
+    assert course["most_s"] == idle.duration_s + 3 * (turn.duration_s + turn.rest_s) + last.duration_s
 
 
 def test_a_printed_plan_is_a_plan(cli, tmp_path):

@@ -14,7 +14,7 @@ def test_a_heat_sink_that_got_worse(cli, tmp_path):
     assert (done.returncode, answer["source"]) == (0, "simulated")
     assert "SIMULATED" in answer["summary"]
     loads = {load["label"]: load for load in answer["matches"][0]["loads"]}
-    assert list(loads) == ["tensor fp16 coded", "thermal resistance"]
+    assert list(loads) == ["tensor fp16 coded", "gemm fp16", "thermal resistance"]
     (worse,) = (gpu for gpu in loads["thermal resistance"]["gpus"] if gpu["rate"]["outcome"] == "worse")
     assert worse["seat"]["index"] == 2
     assert worse["rate"]["ratio"] == pytest.approx(1.5, rel=0.05)
