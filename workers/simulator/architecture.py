@@ -1,4 +1,4 @@
-"""Rough models of the loads of `architecture`: the shapes that such figures have, and assumed constants.
+"""Rough models of the loads of `architecture`: the shapes that such figures have, near an H100's.
 
 They exercise the analysis and the reports. Learn nothing about a GPU from them.
 """
@@ -28,8 +28,8 @@ _CACHES = {
     "10.0": (256 * KIB, 126 * MIB, 2),
     "12.1": (128 * KIB, 24 * MIB, 1),
 }
-_SHARED, _L1, _L2, _FAR_L2, _MEMORY, _TENSOR_MEMORY = 25, 35, 250, 430, 650, 40  # cycles
-_BYTES_PER_CLOCK = {"shared": 125, "l1": 120, "l2": 24, "tmem": 240}  # of an SM
+_SHARED, _L1, _L2, _FAR_L2, _MEMORY, _TENSOR_MEMORY = 23, 32, 275, 500, 680, 40  # cycles
+_BYTES_PER_CLOCK = {"shared": 127, "l1": 127, "l2": 30, "tmem": 240}  # of an SM
 _DECOMPRESSED = {"mixed": (0.03, 2.0), "random": (0.1, 1.0), "repetitive": (0.15, 30.0)}  # of HBM; ratio
 
 

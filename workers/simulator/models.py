@@ -1,6 +1,6 @@
 """A rough model of training and inference: a share of cuBLAS's rate, or of STREAM's.
 
-The shares are guesses, and were checked against no GPU.
+The shares are those of the H100 in examples/h100, and a guess for every other GPU.
 """
 
 from dataclasses import replace
@@ -13,7 +13,7 @@ from fleet.workers.models.latencies import Latencies
 KERNEL = "simulated model (rough)"
 
 # By workload: the share at a large batch, and the batch that reaches half of it.
-_SHARES = {"resnet50": (0.13, 16), "gpt": (0.75, 0.6), "prefill": (0.85, 0.2), "decode": (0.8, 0.1)}
+_SHARES = {"resnet50": (0.155, 16), "gpt": (0.78, 0.6), "prefill": (0.89, 0.11), "decode": (0.8, 0.1)}
 _FP8 = 0.8  # all but the products takes as long as in BF16
 
 

@@ -7,6 +7,7 @@ from statistics import median
 from fleet.analysis.architecture.curves import levels, sm_groups
 from fleet.analysis.grouping import grouped
 from fleet.analysis.trials import Trial
+from fleet.analysis.untried import is_set_aside
 from fleet.records import architecture as names
 from fleet.records.results import Measurement
 from fleet.records.settings import is_changed
@@ -62,7 +63,7 @@ def portraits(trials: Sequence[Trial]) -> tuple[Portrait, ...]:
             (t for gpu in gpus for t in traits(gpu)), lambda t: (t.workload, t.subject, t.quantity)
         )
         medians = tuple(replace(same[0], value=median(t.value for t in same)) for same in each.values())
-        untried = dict.fromkeys(trial.row.workload for trial in alike if trial.never_run)
+        untried = dict.fromkeys(t.row.workload for t in alike if is_set_aside(t))
         found.append(Portrait(model=model, gpus=len(gpus), traits=medians, never_run=tuple(untried)))
     return tuple(found)
 
