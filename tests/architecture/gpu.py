@@ -115,7 +115,10 @@ class Gpu(FakeDevice):
         self.occupy(int(rounds) * int(passes) * 2 * len(sums) * a.shape[1] / 4096 / self.clock_mhz / 1e6)
 
     def _sparse(self, source, name, blocks, threads, stored, *rest):
-        columns, stored = 256 if source.defines["WGMMA"] else 64, view(stored, np.uint8)
+        columns, stored = (
+            256 if source.defines.get("WGMMA", "SPARSE" in source.defines) else 64,
+            view(stored, np.uint8),
+        )
         b = values(stored[: 128 * columns], dtype_of(source)).reshape(columns, -1)
         kept = values(stored[128 * columns : -8], dtype_of(source)).reshape(128, 2, -1, 2)
         a = np.zeros((128, 2, kept.shape[2], 4))
@@ -125,6 +128,9 @@ class Gpu(FakeDevice):
         self._product(a.reshape(128, -1), b, *rest)
 
     def _tcgen05(self, source, name, blocks, threads, stored, *rest):
+        if "SPARSE" in source.defines:
+            self._sparse(source, name, blocks, threads, stored, *rest)
+            return
         b = values(view(stored, np.uint8), dtype_of(source), tcgen05=True).reshape(256, -1)
         self._product(b[:128] * (0.5 if dtype_of(source) == "fp4" else 1), b, *rest)
 

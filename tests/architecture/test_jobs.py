@@ -86,6 +86,7 @@ def test_a_pipeline_is_timed_without_its_overhead(capability, dtype, metric, war
     [
         ("9.0", "sparse", "bf16", "wgmma.sp sm_00 fake"),
         ("8.9", "sparse", "fp8", "mma.sp sm_00 fake"),
+        ("10.0", "sparse", "fp8", "tcgen05.sp sm_00 fake (compiled, never run)"),
         ("8.0", "tensor", "fp16", "mma.sync sm_00 fake"),
         *(("10.0", "tensor", t, "tcgen05 sm_00 fake (compiled, never run)") for t in ("bf16", "fp6", "fp4")),
         *(

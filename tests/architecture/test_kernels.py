@@ -73,6 +73,13 @@ def test_sparse_products_are_not_waited_for_singly(disassemble, capability, dtyp
     assert all(count(loop, r"WARPGROUP\.DEPBAR.*") <= 1 for loop in loops)
 
 
+@pytest.mark.parametrize(("dtype", "operation"), [("bf16", "UTCHMMA"), ("fp8", "UTCQMMA")])
+def test_a_sparse_pass_of_tcgen05_is_two_products_with_a_in_tensor_memory(listing, dtype, operation):
+    text = listing(sparse.variant("10.0", dtype).source, "10.0")
+    assert counts(loops_of(text), operation) == [2]
+    assert len(re.findall(rf"{operation} tmem\[\w+\], gdesc", text)) == 2
+
+
 @pytest.mark.parametrize(
     ("capability", "dtype", "operation", "multiply_adds"),
     [

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fleet.records.architecture import NEVER_RUN, TCGEN05
 from fleet.workers.architecture.problems import two_of_four
 from fleet.workers.backend import Summary
 from fleet.workers.cuda.compiler import Source
@@ -20,6 +21,9 @@ _FOURS = 262_139  # a prime, as in `gemm`, but of whole groups of four
 
 
 def variant(capability: str, dtype: str) -> Variant:
+    if capability in TCGEN05:
+        source = Source("tcgen05.cu", {dtype.upper(): 1, "SPARSE": 1}, specific=True)
+        return Variant("tcgen05.sp", source, 128, 256, 128, f" ({NEVER_RUN})", two_of_four)
     hopper = capability == "9.0"
     source = Source("sparse.cu", {dtype.upper(): 1, "WGMMA": int(hopper)})
     name, columns = ("wgmma.sp", 256) if hopper else ("mma.sp", 64)

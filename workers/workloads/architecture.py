@@ -45,8 +45,8 @@ def _lacks_instruction(capability: str, params: Params) -> str | None:
 
 
 def _lacks_sparse(capability: str, params: Params) -> str | None:
-    if capability and 10 <= float(capability) < 12:
-        return "the sparse peak of this GPU takes `tcgen05.mma.sp`, for which there is no kernel"
+    if capability and 10 < float(capability) < 12:
+        return f"its `tcgen05` kernel needs compute capability 10.0, and this GPU has {capability}"
     return _lacks_sparsity(capability, params)
 
 
