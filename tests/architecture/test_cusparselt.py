@@ -102,7 +102,7 @@ def test_a_sparse_product_is_compressed_once_checked_and_freed(cusparselt):
     job.enqueue(2)
     summary = job.finish()
     assert (summary.mismatches, cusparselt.lt.compressions) == (0, 1)
-    assert summary.kernel == "cusparselt 801 config 7 split 1"
+    assert (summary.kernel, summary.checksum) == ("cusparselt 801 config 7 split 1", None)
     assert summary.peak_per_mhz == pytest.approx(2 * 4096 * gpu.sm_count / 1e6)
     view(job._b, np.uint8)[1] ^= 4
     job.enqueue(1)

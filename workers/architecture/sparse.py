@@ -42,7 +42,8 @@ class SparseTensor(Tensor):
 
 class SparseGemm(Gemm):
     def finish(self) -> Summary:
-        return _doubled(super().finish())
+        """No checksum: each GPU searches for its own algorithm, so healthy ones may round differently."""
+        return replace(_doubled(super().finish()), checksum=None)
 
     def _library(self, device: "Device", size: int, depth: int) -> Product:
         return device.sparse_matmul(self._dtype, size, depth)

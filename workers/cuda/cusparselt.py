@@ -32,7 +32,7 @@ def _handle() -> int:
 
 
 class SparseMatmul:
-    """C = A Bᵀ, row-major. The name tells the algorithm: only GPUs that ran the same one compare their bits.
+    """C = A Bᵀ, row-major.
 
     The first call compresses A, as a network's weights are once, and searches for the fastest algorithm.
     """
