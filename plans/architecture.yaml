@@ -5,7 +5,7 @@ phases:
     duration: 1s
   - workload: cache
     level: [shared, l1, l2, tmem]
-    duration: 2s
+    duration: 1s
   - workload: stream
     op: copy
     duration: 2s
@@ -26,6 +26,9 @@ phases:
   - workload: tensor
     dtype: [bf16, fp8, fp6, fp4]
     duration: 4s
+  - workload: gemm
+    dtype: fp16       # which judges a V100 too
+    duration: 3s
   - workload: gemm
     dtype: bf16
     duration: 4s

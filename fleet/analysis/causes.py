@@ -89,6 +89,8 @@ def _held_down(standing: Standing, gpu: GpuInfo, mark: Mark, badly_cooled: bool)
     held = f"it holds {clock_mhz:,.0f} MHz where {usual_mhz:,.0f} is usual"
     if mark.yardstick.kind == "clock":
         held = "its clock stays down"  # the yardstick has given the figures
+    elif at_cap and usual_mhz == gpu.max_sm_clock_mhz and not typical.clock_mhz:
+        held = f"it holds {clock_mhz:,.0f} of at most {usual_mhz:,.0f} MHz"
     if at_cap:
         return Explanation("silicon", f"at full power {held}", actions.REPLACE)
     if row.power_capped_share is None and not (row.power_w and (row.power_limit_w or gpu.power_limit_w)):
@@ -103,6 +105,8 @@ def _usual_clock_mhz(standing: Standing, gpu: GpuInfo, mark: Mark) -> float | No
         return standing.typical.clock_mhz
     if mark.yardstick.kind == "clock":
         return mark.yardstick.level
+    if mark.yardstick.clock_mhz:
+        return mark.yardstick.clock_mhz
     load = load_reference(gpu, mark.row)
     if load and load.clock_mhz:
         return load.clock_mhz

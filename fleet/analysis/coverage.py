@@ -11,6 +11,7 @@ from fleet.analysis.standings import PEERS, Standing
 from fleet.analysis.stragglers import Pace
 from fleet.analysis.telemetry import Observed
 from fleet.analysis.tiling.study import is_tiled
+from fleet.records.criteria import floor_fits
 from fleet.records.inventory import all_gpus
 from fleet.records.settings import is_changed
 
@@ -113,6 +114,8 @@ def _notes(
     if unjudged := [standing for standing in standings if not standing.judged]:
         loads = listed((standing.trial.label for standing in unjudged), most=6)
         yield f"Performance not judged, for want of like peers or a reference: {loads}."
+    if idle := _idle_floors(evidence, standings):
+        yield f"These floors held nothing, since no such rate was judged: {listed(idle)}."
     if any(is_tiled(trial) and trial.timed for trial in evidence.trials) and not standings:
         yield (
             "Performance not judged: the answers of tiled-gemm were checked, but its rates judge a GPU only "
@@ -135,6 +138,12 @@ def _notes(
     sampled = [place for place in gpus if observed.readings[place].samples]
     if len(observed.warmths) < 2 and sampled:
         yield "Cooling is not judged: that takes the temperatures of two or more GPUs under heavy load."
+
+
+def _idle_floors(evidence: Evidence, standings: Sequence[Standing]) -> list[str]:
+    held = {s.trial.label for s in standings if any(y.kind == "floor" for y in s.yardsticks)}
+    floors = (floor for run in evidence.runs for floor in run.header.expect.floors)
+    return [floor for floor in floors if not any(floor_fits(floor, load) for load in held)]
 
 
 def _among_themselves(standings: Sequence[Standing]) -> list[str]:

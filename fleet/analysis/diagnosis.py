@@ -146,7 +146,12 @@ def _of_loads(evidence: Evidence, faulty: set[Place], lost: set[Place]) -> Itera
     yield from node_first(list(answer_findings(evidence.trials, places)), evidence.nodes)
     yield from strike_findings(evidence.trials, places, faulty, lost)
     rows = [row for trial in evidence.shown if trial.setting.live for row in trial.attempts]
-    xids = {place: [event for event in own if event.kind == "xid"] for place, own in evidence.events.items()}
+    # A kernel that has never run is the likely cause of a program's fault.
+    untried = {(trial.place, trial.row.step) for trial in evidence.shown if trial.never_run}
+    xids = {
+        place: [event for event in own if event.kind == "xid" and (place, event.step) not in untried]
+        for place, own in evidence.events.items()
+    }
     yield from application_xids(
         xids,
         loaded={(row.node, row.index) for row in rows if row.status in ("ok", "error")},

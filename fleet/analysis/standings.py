@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from fleet.analysis.findings import GRAVITY, Severity
 from fleet.analysis.grouping import grouped, middle
@@ -156,6 +156,7 @@ def _among(alike: Sequence[Trial], earlier: Sequence[Trial], thresholds: Thresho
     own_before = {trial.gpu.uuid if trial.gpu else trial.place: speed_of(trial.timed[0]) for trial in earlier}
     all_before = norm([speed_of(trial.timed[0]) for trial in earlier], fail)
     level_before = all_before.level if all_before else middle(own_before.values())
+    baseline = partial(Yardstick, kind="baseline", clock_mhz=middle(clock_of(t.timed[0]) for t in earlier))
     for trial, slot, speed in zip(alike, slots, speeds, strict=True):
         factor = factors.get(slot, 1.0)
         yardsticks = []
@@ -169,11 +170,9 @@ def _among(alike: Sequence[Trial], earlier: Sequence[Trial], thresholds: Thresho
             )
         identity = trial.gpu.uuid if trial.gpu else trial.place
         if identity and own_before.get(identity):
-            yardsticks.append(
-                Yardstick(kind="baseline", words="its own baseline", level=own_before[identity])
-            )
+            yardsticks.append(baseline(words="its own baseline", level=own_before[identity]))
         elif level_before:
-            yardsticks.append(Yardstick(kind="baseline", words="the baseline", level=level_before))
+            yardsticks.append(baseline(words="the baseline", level=level_before))
         yardsticks += fixed_yardsticks(trial)
         if not speed and trial.setting.live:
             yardsticks.append(Yardstick(kind="floor", words="any working GPU", level=1.0))

@@ -9,11 +9,14 @@ from fleet.analysis.preflight import POWER_LIMIT_TOLERANCE, expected_power_limit
 from fleet.analysis.trials import Trial, speed_of
 from fleet.hardware.gpus import gpu_model
 from fleet.hardware.references import LoadReference, host_copy_gb_s, reference
+from fleet.records.criteria import floor_fits
 from fleet.records.inventory import GpuInfo
+from fleet.records.models import MODEL_LOADS
 from fleet.records.results import Measurement
 from fleet.records.steps import describe
 
-COMPUTE_LOADS = ("fma", "tensor", "gemm", "burn")
+# Those that keep a healthy GPU at its highest clock, or else at the power cap.
+COMPUTE_LOADS = ("fma", "tensor", "gemm", "burn", *MODEL_LOADS)
 
 # At the power cap an H100 starts at its boost clock and then swings by 3%, so a load this short
 # may run faster or slower than a sustained one.
@@ -41,6 +44,7 @@ class Yardstick:
     level: float  # what a healthy GPU shows, as `reading` gives it
     room: float = 0.0  # the share below `level` from which the thresholds count
     sure: bool = True  # False: it can warn, but not fail
+    clock_mhz: float | None = None  # at which a baseline reached its level
 
     def reading(self, row: Measurement) -> float | None:
         if self.kind == "per-clock":
@@ -96,7 +100,7 @@ def fixed_yardsticks(trial: Trial) -> Iterator[Yardstick]:
 def _floors(trial: Trial, row: Measurement) -> Iterator[Yardstick]:
     for label, floor in trial.setting.expect.floors.items():
         if (
-            set(label.lower().split()) <= set(trial.label.lower().split())
+            floor_fits(label, trial.label)
             and floor > 0
             and row.better == "higher"
             and not set_on_purpose(row)

@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from fleet.planning.document import Document, Place, read_document
 from fleet.planning.models import PhaseModel, PlanModel, phase_model
 from fleet.planning.plan import MOST_STEPS, Phase, Plan
 from fleet.planning.shuffling import shuffled
-from fleet.records.criteria import Expect, Thresholds
+from fleet.records.criteria import Expect, Thresholds, floor_fits
 from fleet.records.errors import UsageError, suggest
 from fleet.records.settings import KNOBS
 from fleet.records.steps import TILED_GEMM, describe
@@ -48,12 +48,9 @@ def load_plan(source: PlanSource, seed: int | None = None) -> Plan:
     if steps > MOST_STEPS:
         raise document.error(("phases",), f"these expand to more than the limit of {MOST_STEPS:,} steps.")
     phases = [p for n, phase in enumerate(model.phases) for p in _expand(phase, document, ("phases", n))]
-    loads = {frozenset(describe(phase.workload, phase.params).split()) for phase in phases}
     for floor in model.expect.floors:
-        if not any(load.issuperset(floor.split()) for load in loads):
-            raise document.error(
-                ("expect", "floors"), f"no phase runs '{floor}', so its floor would hold nothing."
-            )
+        if problem := _floor_problem(floor, phases):
+            raise document.error(("expect", "floors"), problem)
     name = model.name or Path(document.name).stem
     written, ordered = document.data | {"name": name}, tuple(phases) * model.repeat
     if model.shuffle:
@@ -73,6 +70,17 @@ def load_plan(source: PlanSource, seed: int | None = None) -> Plan:
         shuffled=bool(model.shuffle),
         written=written,
     )
+
+
+def _floor_problem(floor: str, phases: Sequence[Phase]) -> str | None:
+    held = [phase for phase in phases if floor_fits(floor, describe(phase.workload, phase.params))]
+    if not held:
+        return f"no phase runs '{floor}', so its floor would hold nothing."
+    batches = {phase.params.get("batch") for phase in held}
+    if len(batches) > 1:
+        example = f"{floor} batch={max(filter(None, batches))}"
+        return f"'{floor}' runs at several batches, whose rates lie far apart. Name one, as in '{example}'."
+    return None
 
 
 def _choices(phase: Mapping[str, Any]) -> dict[str, list[Any]]:

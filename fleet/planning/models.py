@@ -11,6 +11,7 @@ from fleet.planning.durations import parse_duration
 from fleet.planning.plan import MOST_STEPS, Phase
 from fleet.planning.schedules import SCHEDULES
 from fleet.planning.sweeps import Sweep, Values, parse_knob
+from fleet.records.architecture import ARCHITECTURE_LOADS
 from fleet.records.criteria import Thresholds
 from fleet.records.settings import KNOBS, MEMORY_CLOCK, POWER_LIMIT, SM_CLOCK
 from fleet.workers.workloads import clock
@@ -46,7 +47,10 @@ def _floor_key(written: object) -> str:
     name, *words = str(written).lower().replace("_", "-").split() or [""]
     workload = WORKLOADS[one_of("workload", WORKLOADS)(name)]
     known = [word for p in workload.parameters if isinstance(p, Choice) for word in p.words]
-    return " ".join([name, *map(one_of(f"kind of {name}", known), words)])
+    if name in ARCHITECTURE_LOADS:
+        raise ValueError(f"the rates of {name} judge no GPU, so its floor would hold nothing.")
+    kind = one_of(f"kind of {name}", known)
+    return " ".join([name, *(word if "=" in word else kind(word) for word in words)])
 
 
 Seconds = Annotated[float, BeforeValidator(parse_duration)]

@@ -13,6 +13,10 @@ class Expect:
     floors: Mapping[str, float] = field(default_factory=dict)
 
 
+def floor_fits(floor: str, load: str) -> bool:
+    return set(floor.lower().split()) <= set(load.lower().split())
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Thresholds:
     """Shares below the peers. Host copies differ by 20% between healthy machines, so they have their own."""

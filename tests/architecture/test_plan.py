@@ -84,6 +84,26 @@ def test_a_plan_that_heats_with_such_a_kernel_still_tests_its_gpus(tmp_path, pla
     assert [gpu.verdict for gpu in report.gpus[:3]] == ["pass", "fail", "pass"]
 
 
+@pytest.mark.parametrize(("xid", "verdict"), [(31, "pass"), (62, "fail")])
+def test_only_a_hardware_xid_counts_under_such_a_kernel(tmp_path, xid, verdict):
+    run = simulated(tmp_path, "dgx-b200", UNTRIED, f"sim-0:1:xid={xid}", gpus=range(4))
+    assert any(event.value == xid for event in run.event_records if event.kind == "xid")
+    assert fleet.analyse(run).verdict == verdict
+
+
+def test_a_floor_that_holds_nothing_is_refused_or_named(tmp_path):
+    with pytest.raises(UsageError, match="the rates of cache judge no GPU"):
+        load_plan({"expect": {"floors": {"cache tmem": 1}}, "phases": UNTRIED})
+    plan = {"expect": {"floors": {"tensor bf16": 99999}}, "phases": UNTRIED}
+    report = fleet.analyse(fleet.run(plan, out=tmp_path, simulate="dgx-b200", ray=False, gpus=[0]))
+    assert "These floors held nothing, since no such rate was judged: tensor bf16." in report.notes
+
+
+def test_the_plan_finds_a_slow_v100(tmp_path):
+    report = fleet.analyse(simulated(tmp_path, "dgx-2", "architecture", "sim-0:1:slow=0.2", gpus=range(3)))
+    assert [gpu.verdict for gpu in report.gpus[:3]] == ["pass", "fail", "pass"]
+
+
 def test_a_gpu_that_is_lost_under_such_a_kernel_still_fails(tmp_path):
     report = fleet.analyse(simulated(tmp_path, "dgx-b200", UNTRIED, "sim-0:1:lost", gpus=range(2)))
     assert report.gpus[1].verdict == "fail"
