@@ -9,6 +9,7 @@ from fleet.analysis.compare.runs import compare
 from fleet.planning.loading import load_plan
 from fleet.records.models import MODEL_LOADS
 from fleet.records.steps import describe
+from fleet.report.tables.links import curves
 
 ROOT = Path(__file__).parents[1]
 PLAN = ROOT / "examples/generation.yaml"
@@ -37,6 +38,7 @@ def test_a_healthy_hopper_passes_and_shows_its_two_partitions(name, l2_mib):
     )
     assert [traits[f"one L2 line from SM group {n}", "SMs"] for n in (1, 2)] == [66, 66]
     assert traits["fp16 wgmma m64n256k16", "peak"] == pytest.approx(4096, rel=0.002)
+    assert traits["memory", "bandwidth"] < traits["L2", "bandwidth"] < traits["L1", "bandwidth"]
     assert not portrait.never_run
 
 
@@ -46,6 +48,14 @@ def test_what_neither_gpu_has_is_left_out_and_a_stated_size_is_exact():
     stated = rates["L2, as the device states it: size"]
     assert (stated.outcome, stated.low, stated.high) == ("better", 1.2, 1.2)
     assert "tensor fp8" in rates and "tensor fp4" not in rates
+
+
+def test_two_models_have_a_curve_each():
+    found = curves(fleet.analyse([example("h100"), example("h200")]))
+    assert {curve.label for curve in found[:2]} == {
+        "latency by working set (NVIDIA H100 80GB HBM3)",
+        "latency by working set (NVIDIA H200)",
+    }
 
 
 def test_the_readme_shows_lines_of_the_comparison(cli):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from fleet.analysis.suspects import suspects
 from fleet.analysis.trials import Setting, trials_of
 from fleet.analysis.verdicts import GpuVerdict, Report, Verdict
 from fleet.records.errors import UsageError
@@ -14,6 +15,8 @@ from fleet.report.drain import shell_word
 from fleet.report.loads import loads_of, median
 from fleet.report.text import listing, plain
 from fleet.store.reader import Run
+
+_BY_COMPARISON = {"silicon", "memory", "cooling", "stuck-clock", "pcie", "wrong-results", "unknown"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,17 +148,28 @@ def _shows_trouble(seen: Sighting, report: Report) -> bool:
 
 
 def _command(history: Sequence[Sighting], report: Report) -> str:
-    """The plan that showed the trouble, or `quick` where it was only watched. A link needs its other end."""
+    """The plan that showed the trouble, or `quick` where it was only watched."""
     gpu, loaded = report.gpus[0], [seen for seen in reversed(history) if seen.run.header.controlled]
     header = max(loaded, key=lambda seen: _shows_trouble(seen, report)).run.header if loaded else None
     words = ["fleet", "run", _plan(header), "--nodes", history[-1].node.name]
-    if not any(finding.cause in ("nvlink", "network") for finding in gpu.findings):
+    if not _needs_peers(report, header):
         words += ["--gpus", str(gpu.info.uuid)]
     options = (header or history[-1].run.header).options
     if options.get("simulate"):
         words += ["--simulate", options["simulate"], "--seed", str(options.get("seed") or 0)]
         words += [word for fault in options.get("faults") or () for word in ("--fault", fault)]
     return " ".join(shell_word(str(word)) for word in words)
+
+
+def _needs_peers(report: Report, header: Header | None) -> bool:
+    """A link needs its other end, and a GPU that stood out only beside others would pass alone."""
+    causes = {finding.cause for finding in report.gpus[0].findings if finding.severity != "info"}
+    if causes & {"nvlink", "network"}:
+        return True
+    if header is None or header.source == "imported" or not causes & _BY_COMPARISON:
+        return False
+    failed = any(row.status == "error" for row in report.results)
+    return not failed and not suspects(report.results, header.inventory, header.expect, header.thresholds)
 
 
 def _plan(header: Header | None) -> str:

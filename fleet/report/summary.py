@@ -46,9 +46,17 @@ def headline(report: Report) -> str:
             sentences.append(f"{count(nodes, 'node')} {_verb(severity, nodes)} as a whole.")
     if not report.complete:
         sentences.append(_lacking(report))
+    if set(states) == {"untested"} and not report.complete and _sound_so_far(report):
+        sentences.append("What was measured shows no fault.")
     if report.verdict == "pass" and report.unjudged:
         sentences.append(f"Performance was not judged in {count(len(report.unjudged), 'load')}.")
     return " ".join(sentences)
+
+
+def _sound_so_far(report: Report) -> bool:
+    faultless = all(one.finding.severity == "info" for one in findings(report))
+    ran = {row.status for row in report.results if row.better or row.status == "error"}
+    return faultless and "ok" in ran and "error" not in ran and any(gpu.speed for gpu in report.gpus)
 
 
 def _lacking(report: Report) -> str:

@@ -91,7 +91,8 @@ def test_the_shell_of_the_dockerfile_the_pods_and_the_examples_is_sound(tmp_path
     scripts = [script for (script,) in instructions("RUN")]
     scripts += [pod["spec"]["containers"][0]["args"][0] for pod in (HEAD_POD, NODE_POD)]
     (tmp_path / "all.sh").write_text("\n".join(["#!/bin/sh", *(f"({script})" for script in scripts)]))
-    subprocess.run(["shellcheck", tmp_path / "all.sh", *(ROOT / "examples").iterdir()], check=True)
+    examples = [*ROOT.glob("examples/*.sh"), *ROOT.glob("examples/*.sbatch")]
+    subprocess.run(["shellcheck", tmp_path / "all.sh", *examples], check=True)
     assert instructions("USER") == [("1000",)]
 
 

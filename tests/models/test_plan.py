@@ -12,8 +12,10 @@ from fleet.analysis.suspects import suspects
 from fleet.planning.loading import load_plan
 from fleet.records.criteria import Expect, Thresholds
 from fleet.records.steps import describe
+from fleet.report.case import build_case
 from fleet.report.loads import loads
 from fleet.report.page.html import to_html
+from fleet.report.summary import headline
 from fleet.report.tables.models import model_tables
 from fleet.report.terminal import print_report
 from fleet.workers.backend import Skipped
@@ -102,3 +104,40 @@ def test_the_benchmark_carries_on_past_what_is_missing_and_holds_the_rest_to_its
     found = list(bare_models.lines(rows, rates))
     assert [met for _, met in found] == [False, True, False]
     assert "0.9700 of bare (target 0.98: MISSED)" in found[2][0]
+
+
+@pytest.mark.parametrize(("chassis", "verdict"), [("dgx-h100", "fail"), ("dgx-b200", "warn")])
+def test_a_stuck_clock_shows_where_every_gpu_has_it(tmp_path, chassis, verdict):
+    report = fleet.analyse(simulate(tmp_path, chassis, faults=["0:all:stuck-clock"]))
+    assert {(gpu.verdict, gpu.findings[0].cause) for gpu in report.gpus} == {(verdict, "stuck-clock")}
+
+
+def test_a_floor_names_its_batch(tmp_path):
+    phases = [{"workload": "decode", "batch": [1, 8], "duration": 3}]
+    with pytest.raises(fleet.UsageError, match="Name one, as in 'decode bf16 batch=8'"):
+        load_plan({"expect": {"floors": {"decode bf16": 1000}}, "phases": phases})
+    for floor, verdict in (1000, "pass"), (2000, "fail"):
+        plan = {"expect": {"floors": {"decode bf16 batch=8": floor}}, "phases": phases}
+        assert fleet.analyse(simulate(tmp_path / verdict, "dgx-h100", plan, gpus=[0])).verdict == verdict
+
+
+def test_a_baselines_clock_is_the_usual_one(tmp_path):
+    plan = {"phases": [{"workload": "gpt", "duration": 4}]}
+    before = simulate(tmp_path / "a", "dgx-h100", plan, gpus=[0])
+    after = simulate(tmp_path / "b", "dgx-h100", plan, gpus=[0], faults=["0:0:slow=0.15"])
+    message = fleet.analyse(after, baseline=before).gpus[0].findings[0].message
+    assert f"where {before.measurements[0].clock_mhz:,.0f} is usual" in message
+
+
+def test_the_command_of_a_case_keeps_the_peers_that_showed_the_fault(run):
+    report = fleet.analyse(run)
+    assert "--gpus" not in build_case(report, [run], report.gpus[2].info.uuid).command
+    assert "--gpus" in build_case(report, [run], report.gpus[0].info.uuid).command
+
+
+def test_a_model_that_does_not_fit_leaves_the_rest_its_worth(tmp_path):
+    report = fleet.analyse(simulate(tmp_path, "dgx-a100", {"phases": SHORT["phases"][:2]}))
+    assert (report.verdict, headline(report).endswith("What was measured shows no fault.")) == (
+        "incomplete",
+        True,
+    )

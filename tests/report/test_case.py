@@ -40,7 +40,7 @@ def test_identity_evidence_and_command(case):
         lines
     )
     assert "FAIL [silicon] a GPU 2 is 20% below its peers." in lines
-    assert "fleet run 'my plans/site.yaml' --nodes a --gpus GPU-01-a" in lines
+    assert "fleet run 'my plans/site.yaml' --nodes a" in lines
 
 
 def test_the_trend_is_in_time_order_with_changes_marked(case):
@@ -126,4 +126,4 @@ def test_names_stay_text(name, tmp_path):
     text = printed(case, 400, print_case)
     assert all(line.isprintable() for line in text.split("\n"))
     assert f"serial number {plain(name)}" in lines_of(text)
-    assert len(shlex.split(case.command)) == 7
+    assert len(shlex.split(case.command)) == 5

@@ -121,5 +121,5 @@ def test_one_gpus_case(show, tmp_path):
     case = build_case(report_of([A], [("a", 1)]), [run], "GPU-01-a")
     with show(case.report, [run], case) as page:
         assert page.inner_text("h1") == "a GPU 1"
-        assert page.inner_text("#case pre") == "fleet run quick --nodes a --gpus GPU-01-a"
+        assert page.inner_text("#case pre") == "fleet run quick --nodes a"
         assert "165001" in page.inner_text("#case")

@@ -32,6 +32,7 @@ def in_samples(summary: Summary, task: Task, rate: float | None) -> Summary:
     return replace(
         summary,
         checksum=None,
+        mismatch_detail=summary.mismatch_detail and "the model's output is off",
         kernel=KERNEL,
         peak=summary.peak and summary.peak / case.cost,
         peak_per_mhz=summary.peak_per_mhz and summary.peak_per_mhz / case.cost,

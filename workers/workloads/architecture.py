@@ -52,7 +52,7 @@ def _lacks_sparse(capability: str, params: Params) -> str | None:
 
 def _chunk_kib(value: object) -> int:
     if str(value) not in map(str, _CHUNKS_KIB):
-        raise ValueError(f"write one of {', '.join(map(str, _CHUNKS_KIB))}")
+        raise ValueError(f"write one of {', '.join(map(str, _CHUNKS_KIB))}, not '{value}'")
     return int(str(value))
 
 

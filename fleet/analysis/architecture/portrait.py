@@ -48,6 +48,7 @@ def traits(trials: Iterable[Trial]) -> list[Trait]:
     return [
         *_hierarchy(by_workload.get(names.LATENCY, [])),
         *_bandwidths(by_workload.get(names.CACHE, [])),
+        *_memory_bandwidth(by_workload.get("stream", []) if names.CACHE in by_workload else []),
         *_pipelines(by_workload.get(names.PIPELINE, [])),
         *_sparse_gains([row for row in rows if row.primary]),
     ]
@@ -99,6 +100,11 @@ def _bandwidths(rows: Sequence[Measurement]) -> Iterator[Trait]:
     for row in rows:
         quantity = "bandwidth" if row.primary else "latency"
         yield Trait(names.CACHE, subjects[str(row.params["level"])], quantity, row.value or 0, row.unit or "")
+
+
+def _memory_bandwidth(rows: Sequence[Measurement]) -> Iterator[Trait]:
+    for row in [row for row in rows if row.primary and row.params["op"] == "copy"][-1:]:
+        yield Trait(row.workload, "memory", "bandwidth", row.value or 0, row.unit or "")
 
 
 def instruction_of(row: Measurement) -> str:

@@ -151,7 +151,8 @@ def _scatter(row: Measurement, live: bool) -> Scatter:
 
 def _resistance(heat: GpuHeat | None) -> dict[Measure, Figure]:
     if heat is None or heat.k_per_w is None or heat.high is None:
-        return {}
+        reason = (heat and heat.reason) or "not measured"
+        return {OWN_RISE: Figure(label=OWN_RISE.workload, unit="K/W", reason=reason, applies=False)}
     rate = Sample(heat.k_per_w, (heat.high / heat.k_per_w - 1) / INTERVAL_SIGMAS, RESISTANCE)
     return {OWN_RISE: Figure(label=OWN_RISE.workload, unit="K/W", lower_is_better=True, rate=rate)}
 

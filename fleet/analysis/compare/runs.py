@@ -87,7 +87,10 @@ def _origin(run: Run, report: Report) -> Origin:
 def _gaps(name: str, run: Run, gpus: Sequence[Gpu], sides: Sequence[Sides]) -> Iterator[str]:
     if not run.complete:
         yield f"{name} did not reach the end of its plan."
-    if not any(gpu.figures for gpu in gpus) and all(row.workload != TILED_GEMM for row in run.measurements):
+    figures = (figure for gpu in gpus for figure in gpu.figures.values())
+    if not any(figure.applies for figure in figures) and all(
+        row.workload != TILED_GEMM for row in run.measurements
+    ):
         yield f"{name} holds no rates to compare."
     matched = {gpu for _, a, b in sides for gpu in (*a, *b)}
     if alone := [gpu.judged.info.name for gpu in gpus if gpu not in matched]:

@@ -112,5 +112,5 @@ function drawCurve(target, { x, least, median: middle, most, unit }) {
     line("median", middle, { mode: "lines+markers", line: { color: colour("info") } }),
   ];
   const yaxis = axis(unit, { rangemode: "tozero", hoverformat: ".4~g" });
-  plot(target, traces, { height: 300, hovermode: "x unified", xaxis: axis("", { type: "category" }), yaxis });
+  plot(target, traces, { height: 300, hovermode: "x unified", xaxis: axis("", { type: "category", dtick: x.length > 24 ? 8 : 1 }), yaxis });
 }

@@ -9,6 +9,7 @@ from plotly.offline import get_plotlyjs
 
 from fleet.analysis.grouping import grouped
 from fleet.analysis.verdicts import Report
+from fleet.records.architecture import CYCLES
 from fleet.report import case_report, summary
 from fleet.report.case import Case, started_s
 from fleet.report.energy import page_tables
@@ -28,7 +29,7 @@ SCRIPTS = ("common.js", "node.js", "timeline.js", "fleet.js", "energy.js", "tili
 def to_html(report: Report, runs: Sequence[Run], case: Case | None = None) -> str:
     measured = loads(report)
     findings = summary.findings(report)
-    found = gaps(report.results)
+    found, curves = gaps(report.results), links.curves(report)
     assets = files(__package__)
     environment = jinja2.Environment(
         autoescape=True,
@@ -64,7 +65,8 @@ def to_html(report: Report, runs: Sequence[Run], case: Case | None = None) -> st
         rough=tiling.ROUGH,
         energy=page_tables(report.energy),
         heat=[heat.groups(report), heat.couplings(report)],
-        curves=[links.curve_table(curve) for curve in links.curves(report)],
+        latencies=[links.curve_table(curve) for curve in curves if curve.unit == CYCLES],
+        curves=[links.curve_table(curve) for curve in curves if curve.unit != CYCLES],
         # Only "<" can end a script element, or open a comment that hides its end.
         data=dump(page_data(report, runs, measured), indent=None).replace("<", "\\u003c"),
         style=(assets / "page.css").read_text(encoding="utf-8"),

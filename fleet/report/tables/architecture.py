@@ -47,7 +47,7 @@ def _parts(
     portrait: Portrait, rows: Sequence[Measurement], whole: bool
 ) -> Iterator[tuple[str, tuple[str, ...], list[Cells]]]:
     for title, workloads in (
-        ("Memory hierarchy", (names.LATENCY, names.CACHE)),
+        ("Memory hierarchy", (names.LATENCY, names.CACHE, "stream")),
         ("Instructions", (names.PIPELINE,)),
         ("2:4 sparsity", (names.SPARSE, names.SPARSE_GEMM)),
     ):

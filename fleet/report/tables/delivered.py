@@ -14,7 +14,7 @@ def legend(loads: Sequence[Load]) -> str:
     if all(row.best is None for load in loads for row in load.rows):
         return ""
     return (
-        "The rate is sustained, after the warm-up; best is the fastest launch. MHz is counted on the device. "
+        "The rate is sustained, after the warm-up; best is the fastest lap. MHz is counted on the device. "
         "Per W is in GFLOP/s or GOP/s, or else in the rate's unit."
     )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fleet.analysis.grouping import grouped
 from fleet.analysis.verdicts import Report
+from fleet.records import architecture as names
 from fleet.records.results import Measurement
 from fleet.records.settings import SEARCH_MARK
 from fleet.report.loads import is_mutual, label, median
@@ -74,16 +75,29 @@ def peer_tables(matrix: PeerMatrix, per_table: int) -> list[Table]:
 
 
 def curves(report: Report) -> list[Curve]:
+    """Those of the memory hierarchy first, as on the page."""
     points = (
         row for row in report.results if row.status == "ok" and None not in map(finite, (row.x, row.value))
     )
     points = (row for row in points if row.x_unit != "warps")  # a pipeline has tables of its own
-    return [
+    models = {(gpu.info.node, gpu.info.index): gpu.info.model for gpu in report.gpus}
+    mixed = models if len(set(models.values())) > 1 else {}
+    found = [
         Curve(name, unit or "", x_unit or "", dict(sorted(grouped(rows, lambda row: row.x or 0.0).items())))
         for (name, unit, x_unit), rows in grouped(
-            points, lambda row: (label(row), row.unit, row.x_unit)
+            points,
+            lambda row: (_curve_label(row, mixed.get((row.node, row.index or 0))), row.unit, row.x_unit),
         ).items()
     ]
+    return sorted(found, key=lambda curve: (curve.unit != names.CYCLES, curve.x_unit == "SM"))
+
+
+def _curve_label(row: Measurement, model: str | None) -> str:
+    if row.workload == names.LATENCY:
+        return f"{row.metric} by {'SM' if row.x_unit == 'SM' else 'working set'}" + (
+            f" ({model})" if model else ""
+        )
+    return label(row)
 
 
 def curve_table(curve: Curve) -> Table:
@@ -102,6 +116,8 @@ def curve_table(curve: Curve) -> Table:
 
 
 def size(x: float, unit: str) -> str:
+    if unit == "SM":
+        return f"SM {x:g}"
     if unit not in ("B", "bytes"):
         return f"{x:g} {unit}".strip()
     power = min(max(int(x).bit_length() - 1, 0) // 10, 3)
