@@ -1,5 +1,5 @@
 name: acceptance
-description: Every workload, with one verdict. For a new or repaired machine.
+description: Every unit, memory, links and a burn, with one verdict. For a new or repaired machine.
 # From the coolest load to the hottest, with rests, so that one phase's heat does not fail the next.
 phases:
   - workload: idle
