@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.bare_models import bare_rates, lines
 from benchmarks.gemm import report, timed_run
 from fleet import analyse, load_run
-from fleet.analysis.architecture.portrait import STATED_L2
+from fleet.analysis.architecture.portrait import STATED_SIZE
 from fleet.planning.loading import load_plan
 from fleet.records.errors import UsageError
 from fleet.records.models import MODEL_LOADS
@@ -45,7 +45,7 @@ def figures_of(folder: Path) -> tuple[Figures, bool]:
 
 
 def knee_met(figures: Figures) -> bool:
-    stated = figures.get((STATED_L2, "size"), 0)
+    stated = figures.get((STATED_SIZE, "size"), 0)
     knees = [figures[name, "size"] for name in ("L2", "far L2") if (name, "size") in figures]
     met = any(abs(knee / size - 1) <= KNEE_WITHIN for knee in knees for size in (stated, stated / 2))
     return report("L2 knees", f"{', '.join(f'{knee:.1f}' for knee in knees)} of {stated:g} MiB", met)

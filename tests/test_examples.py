@@ -36,7 +36,7 @@ def test_a_healthy_hopper_passes_and_shows_its_two_partitions(name, l2_mib):
     assert [traits[level, "size"] for level in ("L2", "far L2")] == pytest.approx(
         [l2_mib / 2, l2_mib], rel=0.11
     )
-    assert [traits[f"one L2 line from SM group {n}", "SMs"] for n in (1, 2)] == [66, 66]
+    assert [traits[f"one L2 partition from SM group {n}", "SMs"] for n in (1, 2)] == [66, 66]
     assert traits["fp16 wgmma m64n256k16", "peak"] == pytest.approx(4096, rel=0.002)
     assert traits["memory", "bandwidth"] < traits["L2", "bandwidth"] < traits["L1", "bandwidth"]
     assert not portrait.never_run

@@ -16,7 +16,7 @@ from fleet.records.results import Measurement
 from fleet.records.steps import describe
 
 # Those that keep a healthy GPU at its highest clock, or else at the power cap.
-COMPUTE_LOADS = ("fma", "tensor", "gemm", "burn", *MODEL_LOADS)
+CLOCKED_LOADS = ("fma", "tensor", "gemm", "burn", *MODEL_LOADS)
 
 # At the power cap an H100 starts at its boost clock and then swings by 3%, so a load this short
 # may run faster or slower than a sustained one.
@@ -119,11 +119,11 @@ def _model(trial: Trial, gpu: GpuInfo, row: Measurement) -> Iterator[Yardstick]:
     brief_room = BRIEF_ROOM if capped and is_brief(row) else 0.0
     if load and load.rate and _as_the_reference_ran(row):
         yield Yardstick(kind="reference", words=words, level=load.rate, room=load.room + brief_room)
-    elif row.workload in COMPUTE_LOADS and known and known.loaded_clock_mhz:
+    elif row.workload in CLOCKED_LOADS and known and known.loaded_clock_mhz:
         yield Yardstick(
             kind="clock", words=words, level=known.loaded_clock_mhz, room=LOADED_CLOCK_ROOM + brief_room
         )
-    elif row.workload in COMPUTE_LOADS and gpu.max_sm_clock_mhz and not capped:
+    elif row.workload in CLOCKED_LOADS and gpu.max_sm_clock_mhz and not capped:
         level, room = gpu.max_sm_clock_mhz, 1 - FREE_CLOCK_SHARE
         yield Yardstick(kind="clock", words="its highest clock", level=level, room=room, sure=False)
 

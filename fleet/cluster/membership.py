@@ -15,9 +15,8 @@ from fleet.workers.threads import in_thread
 _PATIENCE_S = 15.0  # for a head that was started at the same moment
 _SILENT_S = 45
 
-Ready = Callable[
-    [str, bool], None
-]  # gets the head's address, and whether this node listens on all of its own
+# Gets the head's address, and whether this node listens on every interface.
+Ready = Callable[[str, bool], None]
 
 
 def lead(name: str, ip: str, port: int, token: str | None, check: Callable[[], None], ready: Ready) -> None:

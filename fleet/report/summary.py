@@ -55,8 +55,8 @@ def headline(report: Report) -> str:
 
 def _sound_so_far(report: Report) -> bool:
     faultless = all(one.finding.severity == "info" for one in findings(report))
-    ran = {row.status for row in report.results if row.better or row.status == "error"}
-    return faultless and "ok" in ran and "error" not in ran and any(gpu.speed for gpu in report.gpus)
+    clean = all(row.status != "error" for row in report.results)
+    return faultless and clean and any(gpu.speed for gpu in report.gpus)
 
 
 def _lacking(report: Report) -> str:

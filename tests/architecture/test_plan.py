@@ -40,7 +40,7 @@ def test_the_report_gives_the_study_and_marks_it(runs):
     (portrait,) = json.loads(to_json(report))["architecture"]
     traits = {(trait["subject"], trait["quantity"]): trait["value"] for trait in portrait["traits"]}
     assert [traits[name, "size"] for name in ("L2", "far L2")] == pytest.approx([25, 50], rel=0.15)
-    assert traits["one L2 line from SM group 2", "SMs"] == 66
+    assert traits["one L2 partition from SM group 2", "SMs"] == 66
     assert traits["sparse bf16", "over dense, per clock"] == pytest.approx(1.95, rel=0.01)
     assert traits["fp16 wgmma m64n256k16", "peak"] == 4096
     assert ("fp8 mma.sync m16n8k32 (emulated in FP16)", "latency") in traits

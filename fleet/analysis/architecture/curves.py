@@ -64,7 +64,7 @@ def _plateaus(cycles: Sequence[float]) -> list[list[int]]:
 
 
 def sm_groups(cycles: Mapping[int, float]) -> list[list[int]]:
-    """The SMs that are about equally far from one cache line, the nearest first."""
+    """The SMs that are about equally far from one partition, the nearest first."""
     ordered = sorted(cycles, key=cycles.__getitem__)
     groups = [ordered[:1]] if ordered else []
     for nearer, sm in pairwise(ordered):

@@ -12,7 +12,7 @@ from fleet.records import architecture as names
 from fleet.records.results import Measurement
 from fleet.records.settings import is_changed
 
-STATED_L2 = "L2, as the device states it"
+STATED_SIZE = "L2, as the device states it"
 
 _DENSE = {names.SPARSE: "tensor", names.SPARSE_GEMM: "gemm"}
 
@@ -84,13 +84,13 @@ def _hierarchy(rows: Sequence[Measurement]) -> Iterator[Trait]:
             yield latency(level.name, level.cycles)
             if level.size_bytes:
                 yield Trait(names.LATENCY, level.name, "size", level.size_bytes / 2**20, "MiB")
-        yield Trait(names.LATENCY, STATED_L2, "size", stated / 2**20, "MiB")
+        yield Trait(names.LATENCY, STATED_SIZE, "size", stated / 2**20, "MiB")
     if loads := points(names.L2_BY_SM).values():
         yield latency("L2 from the nearest SM", min(loads))
         yield latency("L2 from the farthest SM", max(loads))
     atomics = {int(sm): cycles for sm, cycles in points(names.ATOMIC_BY_SM).items()}
     for number, group in enumerate(sm_groups(atomics), 1):
-        subject = f"one L2 line from SM group {number}"
+        subject = f"one L2 partition from SM group {number}"
         yield latency(subject, median(atomics[sm] for sm in group))
         yield Trait(names.LATENCY, subject, "SMs", len(group), "SMs")
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fleet.analysis.architecture.portrait import STATED_L2, Trait, traits
+from fleet.analysis.architecture.portrait import STATED_SIZE, Trait, traits
+from fleet.analysis.causes import MEMORY_LOADS
 from fleet.analysis.compare.answers import Seat
 from fleet.analysis.compare.ratios import Sample, Scatter
 from fleet.analysis.grouping import grouped
@@ -39,8 +40,6 @@ KNEE = Scatter(again=0.025, chips=0.02)
 COUNTED = Scatter(again=0.004, chips=0.01)  # in cycles. Three H100 reached their L2 in 279 to 287.
 EXACT = Scatter(again=0, chips=0)
 
-_WAIT_FOR_MEMORY = ("stream", "memtest", "decode", architecture.DECOMPRESS)
-
 UNJUDGED_RATES = (architecture.CACHE, architecture.SPARSE, architecture.SPARSE_GEMM, architecture.DECOMPRESS)
 
 OWN_RISE = Measure("thermal resistance", (), None, 0, "resistance", None)
@@ -54,7 +53,7 @@ class Figure:
     rate: Sample | None = None
     per_watt: Sample | None = None
     reason: str | None = None  # why there is no rate
-    applies: bool = True
+    applies: bool = True  # False: its lack is worth a line only where another GPU has it
     kernel: str | None = None
     length_s: float | None = None
 
@@ -123,7 +122,7 @@ def _compared(found: Iterable[Trait]) -> list[Trait]:
 def _trait(trait: Trait) -> tuple[Measure, Figure]:
     label = f"{trait.subject}: {trait.quantity}"
     scatter = {"size": KNEE, "latency": COUNTED, "peak": COUNTED}.get(trait.quantity, LOOSE)
-    rate = Sample(trait.value, 0.0, EXACT if trait.subject == STATED_L2 else scatter)
+    rate = Sample(trait.value, 0.0, EXACT if trait.subject == STATED_SIZE else scatter)
     figure = Figure(label=label, unit=trait.unit, lower_is_better=trait.quantity == "latency", rate=rate)
     return Measure(trait.workload, (), None, 0, label, None), figure
 
@@ -146,7 +145,7 @@ def _scatter(row: Measurement, live: bool) -> Scatter:
         return LOOSE
     if row.power_capped_share != 0 or row.thermal_throttled_share:
         return HELD_DOWN
-    return MEMORY_BOUND if row.workload in _WAIT_FOR_MEMORY else FIXED_CLOCK
+    return MEMORY_BOUND if row.workload in (*MEMORY_LOADS, architecture.DECOMPRESS) else FIXED_CLOCK
 
 
 def _resistance(heat: GpuHeat | None) -> dict[Measure, Figure]:

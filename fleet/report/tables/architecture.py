@@ -16,7 +16,7 @@ Cells = dict[str, str]
 _NOTES = {
     "Memory hierarchy": (
         "Sizes are read off the curve. Where the L2 has two partitions, the first knee is one of them, and "
-        "the SMs fall into two groups by their way to one line."
+        "the SMs fall into two groups by their way to it."
     ),
     "Instructions": "Latency is of a dependent instruction. The peak is of the best warps and depth.",
     "2:4 sparsity": "Operations are counted as if the zeros were multiplied too.",
