@@ -87,7 +87,7 @@ def count(found, pattern):
 
 
 def cases(workload):
-    (choice,) = workload.parameters
+    choice = workload.parameters[0]
     found = [(c, d) for c in CAPABILITIES for d in choice.words if not workload.lacks(c, {"dtype": d})]
     assert {capability for capability, _ in found} == set(CAPABILITIES)
     return found

@@ -14,10 +14,12 @@ from fleet.workers.cuda.compiler import Source
 from fleet.workers.cuda.faults import Faults, summarise
 from fleet.workers.cuda.job import Device, Job
 from fleet.workers.cuda.memory import Argument, Buffer
-from fleet.workers.workloads import limits
+from fleet.workers.workloads import limits, tensor_mandelbrot
 from fleet.workers.workloads.dtypes import TENSOR_SINCE, arithmetic_demand, lacking
 from fleet.workers.workloads.operands import checksum
-from fleet.workers.workloads.spec import Choice, Workload
+from fleet.workers.workloads.spec import Choice, Parsed, Workload
+
+PEAK, MANDELBROT = "peak", "mandelbrot"
 
 PASSES = 128  # the products in one round, that is, from one check to the next
 
@@ -100,12 +102,25 @@ class Tensor(Job):
 
 def _build(device: Device, task: Task) -> Job:
     dtype = str(task.params["dtype"])
+    if task.params.get("method") == MANDELBROT:
+        source = tensor_mandelbrot.source(device.capability, dtype)
+        return tensor_mandelbrot.TensorMandelbrot(device, dtype, source)
     choose = blackwell_variant if TENSOR.info.never_run(task.params, device.capability) else variant
     return Tensor(device, dtype, choose(device.capability, dtype))
 
 
+def _method(written: object) -> str | None:
+    """Return None for `peak`, which so keeps the label, the step and the reference that it always had."""
+    word = str(written).strip().lower()
+    if word not in (PEAK, MANDELBROT):
+        raise ValueError(f"'{written}' is not a method. Write {PEAK} or {MANDELBROT}.")
+    return None if word == PEAK else word
+
+
 def _lacks(capability: str, params: Params) -> str | None:
     dtype, known = str(params["dtype"]), (*TCGEN05, *BLOCK_SCALED)
+    if params.get("method") == MANDELBROT and dtype not in tensor_mandelbrot.TOLERANCE:
+        return f"the Mandelbrot iteration runs in FP16 and FP64, and not in {dtype.upper()}"
     if dtype in NARROW and capability and capability not in known:
         needs = f"compute capability {' or '.join(known)}"
         return f"the kernels for {dtype.upper()} need {needs}, and this GPU has {capability}"
@@ -115,7 +130,10 @@ def _lacks(capability: str, params: Params) -> str | None:
 TENSOR = Workload(
     name="tensor",
     summary="the tensor cores at their limit, with no memory traffic",
-    parameters=(Choice("dtype", ("bf16", "fp16", "fp64", "tf32", "fp8", "int8", *NARROW)),),
+    parameters=(
+        Choice("dtype", ("bf16", "fp16", "fp64", "tf32", "fp8", "int8", *NARROW)),
+        Parsed("method", _method),
+    ),
     info=WorkloadInfo(kind="tensor", full_clock=True, unvalidated=_BLACKWELL_KERNELS),
     demand=arithmetic_demand,
     lacks=_lacks,
