@@ -1,9 +1,13 @@
 """The results of a step, as far as planning needs them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from fleet.analysis.figures.collectives import GroupResult, group_results
+from fleet.analysis.figures.trials import trials_of
 from fleet.grouping import grouped
+from fleet.records.header import Header
 from fleet.records.results import Measurement
 
 RETRIED = ("crash", "hang")
@@ -46,3 +50,9 @@ def earlier_outcomes(results: tuple[Measurement, ...]) -> list[Outcome]:
         Outcome(step=step, attempt=attempt, results=tuple(rows), before_resume=True)
         for (step, attempt), rows in sorted(attempts.items())
     ]
+
+
+def groups_in(outcomes: Iterable[Outcome], header: Header) -> list[GroupResult]:
+    """Return the result of each group that ran a collective in these steps."""
+    rows = [row for outcome in outcomes for row in outcome.results if row.group or row.peer]
+    return group_results(trials_of(rows, header)) if rows else []

@@ -30,6 +30,9 @@ OUTLIER_SIGMAS = 2.5
 LOW_LIMIT_SHARE = 0.9
 LEAKED_CLOCK_SHARE, MOST_LEAKED_RATE = 0.06, 0.8
 
+# Fewer GPUs than a whole board may all sit in its cool slots.
+LEAST_FOR_HOT_SLOTS = 8
+
 
 @dataclass(frozen=True, slots=True)
 class PeerReadings:
@@ -70,6 +73,7 @@ class Score:
     sigma: float | None = None  # the peers' spread, as a share
     slot_factor: float = 1.0  # this slot's effect on the rate, on all nodes
     capped_peers: Reference | None = None
+    hot_slots_c: float | None = None  # three quarters of its peers, the slow ones included, are no hotter
 
     @cached_property
     def deviations(self) -> list[Deviation]:
@@ -91,6 +95,11 @@ class Score:
     def retest(self) -> Deviation | None:
         """The last attempt's most severe deviation, if there was more than one attempt."""
         return _most_severe(self._deviations(self.trial.timed[-1])) if len(self.trial.timed) > 1 else None
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether its rate is low enough to fail, and was so again in its retest."""
+        return all(one and one.severity == "fail" for one in (self.first, self.retest))
 
     @cached_property
     def judged(self) -> bool:
@@ -208,6 +217,8 @@ def _among(alike: Sequence[Trial], earlier: Sequence[Trial], thresholds: Thresho
     level_before = all_before.level if all_before else median_of(own_before.values())
     baseline = partial(Reference, kind="baseline", clock_mhz=median_of(clock_of(t.timed[0]) for t in earlier))
     peers, capped_peers = partial(Reference, kind="peers"), _capped_peers(capped, fail)
+    temps = sorted(filter(None, (trial.timed[0].temp_c for trial in alike)))
+    hot_slots_c = temps[3 * (len(temps) - 1) // 4] if len(temps) >= LEAST_FOR_HOT_SLOTS else None
     for trial, factor, speed in zip(alike, factors, speeds, strict=True):
         references = []
         if found:
@@ -234,6 +245,7 @@ def _among(alike: Sequence[Trial], earlier: Sequence[Trial], thresholds: Thresho
             sigma=found.sigma if found else None,
             slot_factor=factor,
             capped_peers=capped_peers.get(trial),
+            hot_slots_c=hot_slots_c,
         )
 
 

@@ -66,7 +66,8 @@ def slow_inside(fleet: FleetFigures) -> set[str]:
 
 def slow_within_nodes(fleet: FleetFigures) -> Iterator[Observation]:
     explained, over_pcie = _explained(fleet), _without_nvlink(fleet)
-    low = shortfalls(_of_scope(fleet, "node"))
+    # Once a retest has confirmed that a node is slow, its later collectives are not repeated.
+    low = sorted(shortfalls(_of_scope(fleet, "node")), key=lambda pair: not pair[0].confirmed)
     for node, ((score, first), *_) in grouped(low, lambda pair: pair[0].trial.place[0]).items():
         severity, details = first.severity, []
         if retest := score.retest:

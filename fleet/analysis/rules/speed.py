@@ -22,6 +22,7 @@ from fleet.analysis.rules.speed_causes import (
     link_state,
     per_clock_cause,
     per_clock_ratio,
+    shown_by_sensors,
 )
 from fleet.grouping import grouped, median_of
 from fleet.records.criteria import is_lower_limit
@@ -80,7 +81,7 @@ def slow_gpus(fleet: FleetFigures) -> Iterator[Observation]:
         shortfalls = [
             _unless_set_by_site(found, on_node[place[0], score.trial.key])
             for score in own
-            for found in _shortfalls(score, place in badly_cooled)
+            for found in shortfalls_of(score, place in badly_cooled)
         ]
         yield from (_unless_memory_clock(one, fleet) for one in map(_combined, _by_cause(shortfalls)))
         if not shortfalls:
@@ -93,7 +94,7 @@ def relative_speed(scores: Sequence[Score]) -> float | None:
     """Return one GPU's worst rate over what is normal. Host copies scatter, so only a slow one counts."""
     ratios = []
     for score in scores:
-        if shortfall := next(_shortfalls(score, badly_cooled=False), None):
+        if shortfall := next(shortfalls_of(score, badly_cooled=False), None):
             retest = score.retest if shortfall.why.cause != "cooling" else None
             ratios.append((retest or shortfall.first).ratio)
         elif score.judged and score.trial.workload.limit != "pcie":
@@ -105,12 +106,13 @@ def relative_speed(scores: Sequence[Score]) -> float | None:
     return min(ratios, default=None)
 
 
-def _shortfalls(score: Score, badly_cooled: bool) -> Iterator[Shortfall]:
+def shortfalls_of(score: Score, badly_cooled: bool) -> Iterator[Shortfall]:
     """Yield the cause of a low rate. If it lowers the clock, yield what the clock leaves unexplained too."""
     first, retest, trial = score.first, score.retest, score.trial
     if first is None or first.severity is None:
         return
     why, severity = explain(score, first, badly_cooled), first.severity
+    unfinished = not retest and (trial.header.state != "complete" or trial.attempts[-1].status != "ok")
     if retest:
         # A GPU that is retested alone gets cooler air than it does in service. So the retest cannot clear
         # one that lost its speed to heat, if it is still too hot for its slot or still throttles.
@@ -119,7 +121,7 @@ def _shortfalls(score: Score, badly_cooled: bool) -> Iterator[Shortfall]:
             severity = "warn"
         if retest.severity is None and why.cause in CHIP_CAUSES:
             why = SLOW_ONCE.at(trial.place)
-    elif trial.header.state != "complete" or trial.attempts[-1].status != "ok":
+    elif unfinished and not shown_by_sensors(score, why):
         severity = "warn"
     if why.cause in CHIP_CAUSES and uneven_share(trial, first.row) >= (1 - first.ratio) / 2:
         # A process that came and went between two probes would look the same, but hardly twice.
@@ -133,7 +135,9 @@ def _shortfalls(score: Score, badly_cooled: bool) -> Iterator[Shortfall]:
     among_capped = score.among_capped if why.cause != "cooling" and not badly_cooled else []
     if all(left):
         why = per_clock_cause(score, first.row, clock_is_low=True)
-        yield Shortfall(score, first, replace(why, severity="warn" if "warn" in left else severity))
+        yield Shortfall(
+            score, first, replace(why, severity="warn" if "warn" in left or unfinished else severity)
+        )
     elif why.cause != "silicon" and among_capped and all(one.severity for one in among_capped):
         confirmed = len(among_capped) > 1 and all(one.severity == "fail" for one in among_capped)
         yield Shortfall(
@@ -208,11 +212,15 @@ def _second_fault(own: Sequence[Shortfall], leading: Sequence[Shortfall]) -> boo
 
 def _combined(alike: Sequence[Shortfall]) -> Observation:
     worst, *others = alike
-    first, retest, why, load = worst.first, worst.score.retest, worst.why, worst.score.trial.label
+    first, why, load = worst.first, worst.why, worst.score.trial.label
     details = [*why.details]
-    if retest:
+    # One retest that confirms a cause stands for every load that shows it.
+    confirming = (one.score for one in others if one.why.severity == why.severity == "fail")
+    retested = next((score for score in (worst.score, *confirming) if score.retest), worst.score)
+    if retest := retested.retest:
         outcome = f"it is {1 - retest.ratio:.0%} down" if retest.severity else "it keeps up"
-        details.append(f"Measured again by itself, {outcome}.")
+        where = "" if retested is worst.score else f" in {retested.trial.label}"
+        details.append(f"Measured again by itself{where}, {outcome}.")
     elif first.severity == "fail" and why.severity != "fail":
         details.append("It could not be measured again.")
     elif first.reference.kind == "peers" and not first.reference.can_fail:

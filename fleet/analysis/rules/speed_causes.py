@@ -80,6 +80,9 @@ ON_NODE = Action("retest", "Run `fleet run acceptance` on the node.")
 # What leakage costs a hot chip at its power limit, at most. A hot slot does not explain a large loss.
 LOSS_PER_K = 0.003
 
+# A GPU that is this much hotter than those in the hot slots does not owe its heat to its slot.
+BEYOND_HOT_SLOTS_K = 6.0
+
 
 def explain(score: Score, deviation: Deviation, badly_cooled: bool = False) -> Observation:
     """`badly_cooled` says that the GPU's temperatures show a cooling fault, whatever its speed."""
@@ -94,6 +97,16 @@ def explain(score: Score, deviation: Deviation, badly_cooled: bool = False) -> O
         or _low_clock(score, gpu, deviation, badly_cooled)
         or per_clock_cause(score, row)
     )
+
+
+def shown_by_sensors(score: Score, why: Observation) -> bool:
+    """Return whether the sensors prove this cause of a low rate, so that a retest has nothing to add.
+
+    A rear row that overheats as a whole may keep up once the front row rests, so that needs its retest.
+    """
+    temp_c, usual_c = score.trial.timed[0].temp_c, score.hot_slots_c
+    too_hot = bool(temp_c and usual_c and temp_c >= usual_c + BEYOND_HOT_SLOTS_K)
+    return why.rule is AT_LOW_LIMIT or (why.cause == "cooling" and too_hot)
 
 
 def per_clock_ratio(score: Score, deviation: Deviation) -> float | None:
