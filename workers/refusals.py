@@ -7,3 +7,7 @@ class NotApplicable(Exception):
 
 class Skipped(Exception):
     """The task could run here if something were installed or allowed. The message says what."""
+
+
+class OverBudget(Skipped):
+    """The GPU's own power limit is in order, but that of another in its balance could not be lowered."""

@@ -15,7 +15,8 @@ def command() -> None:
     uuids, all_restored = journal.journaled(), True
     if not uuids:
         print(plain(f"Nothing to restore: there is no journal in {journal.folder()}."))
-    for uuid in uuids:
+    # Raised power limits go down first, so that the node's total has no peak.
+    for uuid in sorted(uuids, key=lambda uuid: not ManagedGpu(uuid).left_raised()):
         try:
             entry = ManagedGpu(uuid).restore()
             outcome = f"restored; it had {entry}." if entry else "nothing to restore since the last boot."

@@ -1,6 +1,7 @@
 """The pydantic models of a plan file."""
 
 import difflib
+from dataclasses import replace
 from functools import cache, partial
 from typing import Annotated, Any, Self
 
@@ -9,7 +10,7 @@ from pydantic import BeforeValidator, Field, create_model, field_validator, mode
 from fleet.planning.durations import parse_duration
 from fleet.planning.plan import MOST_STEPS, Phase
 from fleet.planning.schedules import SCHEDULES
-from fleet.planning.sweeps import Sweep, Values, parse_knob
+from fleet.planning.sweeps import BALANCE, Budget, Sweep, Values, parse_budget, parse_knob, parse_watts
 from fleet.planning.validation import StrictModel, one_of
 from fleet.records.criteria import Thresholds
 from fleet.records.settings import KNOBS, MEMORY_CLOCK, POWER_LIMIT, SM_CLOCK
@@ -124,6 +125,8 @@ class PhaseModel(StrictModel):
     power_limit_w: Annotated[Values | str, BeforeValidator(partial(parse_knob, POWER_LIMIT))] = ()
     max_pairs: Annotated[int, Field(ge=1)] | None = None
     max_slowdown: Annotated[float | None, BeforeValidator(_percent)] = None
+    budget_w: Annotated[Budget | None, BeforeValidator(parse_budget)] = None
+    max_power_limit_w: Annotated[float, BeforeValidator(parse_watts)] = 0.0
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -140,6 +143,24 @@ class PhaseModel(StrictModel):
             raise ValueError(f"{self.workload} runs on several GPUs together, for a set duration.")
         if self.schedule == "pulse" and float(self.duration) / self.period > MOST_PULSES:
             raise ValueError(f"over the limit of {MOST_PULSES:,} pulses. Shorten the phase and use 'repeat'.")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_a_balance(self) -> Self:
+        given, info = self.model_fields_set, info_of(self.workload)
+        if self.power_limit_w != BALANCE:
+            if stray := sorted(given & {"budget_w", "max_power_limit_w"}):
+                raise ValueError(f"{stray[0]} only goes with 'power_limit_w: balance'.")
+        elif not self.budget_w:
+            raise ValueError("a balance needs budget_w: the node's watts, or a share such as 85%.")
+        elif stray := sorted(given & {SM_CLOCK, MEMORY_CLOCK, "max_slowdown"}):
+            raise ValueError(f"{stray[0]} does not go with a balance, which changes only power limits.")
+        elif info.participants != "gpu" or info.limit not in ("compute", "memory") or info.switches_clock:
+            raise ValueError(f"a balance needs each GPU's own rate of work, which {self.workload} lacks.")
+        elif self.schedule != "together" or self.duration == STEADY or float(self.duration) < LEAST_SEARCH_S:
+            raise ValueError(
+                f"a balance runs 'together', for a set duration of {LEAST_SEARCH_S:g} s or more."
+            )
         return self
 
     @model_validator(mode="after")
@@ -161,7 +182,6 @@ class PhaseModel(StrictModel):
         return self
 
     def phase(self) -> Phase:
-        knobs = {knob: getattr(self, knob) for knob in KNOBS if getattr(self, knob)}
         values = ((p.name, getattr(self, p.name)) for p in WORKLOADS[self.workload].parameters)
         return Phase(
             workload=self.workload,
@@ -172,8 +192,14 @@ class PhaseModel(StrictModel):
             rest_s=self.rest,
             period_s=self.period,
             max_pairs=self.max_pairs,
-            sweep=Sweep.of(knobs, self.max_slowdown) if knobs or self.max_slowdown else None,
+            sweep=self._sweep(),
         )
+
+    def _sweep(self) -> Sweep | None:
+        if self.budget_w:
+            return Sweep(points=({},), budget=replace(self.budget_w, allowed_w=self.max_power_limit_w))
+        knobs = {knob: getattr(self, knob) for knob in KNOBS if getattr(self, knob)}
+        return Sweep.of(knobs, self.max_slowdown) if knobs or self.max_slowdown else None
 
 
 @cache

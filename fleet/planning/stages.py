@@ -16,11 +16,20 @@ from fleet.planning.plan import MOST_STEPS, Phase, Plan
 from fleet.planning.schedules import timetable
 from fleet.planning.sweeps import MOST_SEARCHED, Requested, Sweep
 from fleet.records.errors import UsageError
-from fleet.records.settings import SEARCH_MARK, GpuSetting
+from fleet.records.settings import BALANCE_MARK, BALANCED_LIMITS, EQUAL_LIMITS, SEARCH_MARK, GpuSetting
 from fleet.records.steps import HALVING, TRAYS, Params, describe
 
 # Temperatures count as settled after this long at the earliest.
 SHORTEST_STEADY_S = 30.0
+
+# The steps of a balance, by the end of their ids. The first also warms the GPUs up. So equal limits are
+# measured once more, just before the limits that they are compared with.
+BALANCE_STEPS = {
+    "start": "equal limits",
+    **{str(number): f"try {number}/5" for number in range(1, 6)},
+    EQUAL_LIMITS: "equal limits again",
+    BALANCED_LIMITS: "result",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,6 +53,7 @@ class Stage:
     after: tuple[str, ...] = ()  # the stages whose results decide this one's groups
     params: Params = field(default_factory=dict)  # what it adds to those of its phase
     sweep_point: SweepPoint | None = None
+    balance: str | None = None  # what the ids of all stages of its balance begin with
 
 
 def stages(plan: Plan, gpus: int, nodes: int) -> list[Stage]:
@@ -119,6 +129,12 @@ def _until_steady(whole: Stage, gpus: int) -> Iterator[Stage]:
 
 def _swept(plain: list[Stage], sweep: Sweep, gpus: int) -> Iterator[Stage]:
     """Yield the phase's stages at each of its settings."""
+    if sweep.budget:
+        (whole,), point = plain, SweepPoint(requested={}, requested_before=())
+        whole = replace(whole, balance=whole.id + BALANCE_MARK)
+        for end, words in BALANCE_STEPS.items():
+            yield _at(whole, point, BALANCE_MARK + end, f", balance: {words}")
+        return
     for number, requested in enumerate(sweep.points):
         point = SweepPoint(requested=requested, requested_before=sweep.points[:number])
         words = str(GpuSetting.of(requested))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fleet.records.errors import suggest
 from fleet.records.settings import MEMORY_CLOCK, POWER_LIMIT, SM_CLOCK
 
-SEARCH, DEFAULT = "search", "default"
+SEARCH, BALANCE, DEFAULT = "search", "balance", "default"
 MOST_SEARCHED = 12  # the most settings that a search tries, including the default
 MOST_POINTS = 2_000
 
@@ -28,10 +28,20 @@ _RANGE = re.compile(
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Budget:
+    """What a node's power limits may add up to: watts, or a share of the limits in force."""
+
+    watts: float | None = None
+    share: float | None = None
+    allowed_w: float = 0.0  # up to this, a GPU may go above the limit that it was found at
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Sweep:
     points: tuple[Requested, ...]  # with a search, one search is run at each of these
     searched: str | None = None
     max_slowdown: float | None = None
+    budget: Budget | None = None  # of a balance, which has no other settings
 
     @classmethod
     def of(cls, knobs: Mapping[str, Values | str], max_slowdown: float | None) -> "Sweep":
@@ -52,27 +62,56 @@ class Sweep:
 
     @property
     def changes(self) -> bool:
-        return bool(self.searched or any(self.points))
+        return bool(self.searched or self.budget or any(self.points))
 
 
 def parse_knob(knob: str, written: object) -> Values | str:
-    """Return the values of a clock or power limit, or "search". Raise ValueError with a message."""
+    """Return the values of a clock or power limit, "search" or "balance". Raise ValueError if it is none."""
     items = list(written) if isinstance(written, list | tuple) else [written]
     if not items:
         raise ValueError("the list is empty.")
     if any(item is None or isinstance(item, Mapping | list) for item in items):
         raise ValueError(f"a value is missing. {_form(knob)}")
     words = [" ".join(str(item).lower().split()) for item in items]
-    if SEARCH in words and len(words) > 1:
-        raise ValueError("'search' stands alone, not in a list.")
-    return SEARCH if SEARCH in words else tuple(value for word in words for value in _values(knob, word))
+    if method := next((word for word in words if word in _methods(knob)), None):
+        if len(words) > 1:
+            raise ValueError(f"'{method}' stands alone, not in a list.")
+        return method
+    return tuple(value for word in words for value in _values(knob, word))
+
+
+def parse_budget(written: object) -> Budget:
+    """Return a budget that is written like 2700, 2.7 kW or 85%."""
+    text, form = "".join(str(written).lower().split()), "Write it like 2700, 2.7 kW or 85%."
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})?)(%|kw|w|)", text)):
+        raise ValueError(f"'{str(written)[:60]}' is not a budget. {form}")
+    number = float(found[1])
+    if found[2] == "%":
+        if not 0 < number <= 100:
+            raise ValueError(f"'{written}' is not between 0% and 100% of the limits in force.")
+        return Budget(share=number / 100)
+    watts = round(number * (1000 if found[2] == "kw" else 1), 6)
+    if watts < 2 * _KNOBS[POWER_LIMIT][1]:
+        raise ValueError(f"{watts:g} W is too little for a node. {form}")
+    return Budget(watts=watts)
+
+
+def parse_watts(written: object) -> float:
+    text = " ".join(str(written).lower().split())
+    if not re.fullmatch(r"[\d.]{1,20} ?w?", text):
+        raise ValueError(f"'{text[:60]}' is not a power limit. Write it like 400 or 400 W.")
+    return _number(POWER_LIMIT, text)
+
+
+def _methods(knob: str) -> list[str]:
+    return [SEARCH, BALANCE] if knob == POWER_LIMIT else [SEARCH]
 
 
 def _values(knob: str, word: str) -> Values:
     if word == DEFAULT:
         return (None,)
     if word.isalpha():
-        raise ValueError(f"unknown setting '{word}'. {suggest(word, [SEARCH, DEFAULT])}")
+        raise ValueError(f"unknown setting '{word}'. {suggest(word, [*_methods(knob), DEFAULT])}")
     if len(word) > 60 or not (span := _RANGE.fullmatch(word)):
         return (_number(knob, word),)
     first, last = _number(knob, span["first"]), _number(knob, span["last"])

@@ -7,6 +7,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from fleet.grouping import grouped
+from fleet.planning.balance import with_limits
 from fleet.planning.outcomes import Outcome
 from fleet.planning.search import TriedSetting, next_setting
 from fleet.planning.stages import Stage
@@ -44,6 +45,9 @@ def tune(
     """Return the tasks with their settings, and the rows of the GPUs left out. Repeats are dropped."""
     sweep, point = stage.phase.sweep, stage.sweep_point
     assert sweep and point
+    if stage.balance:
+        tuned, refused = with_limits(stage, tasks, inventory, outcomes)
+        return tuned, _new_reasons([*left_out, *refused], stage, outcomes)
     gpus = {gpu.uuid: gpu for gpu in all_gpus(inventory)}
     before = [outcome for outcome in outcomes if outcome.step in point.earlier]
     tuned, left_out = [], list(left_out)
@@ -100,6 +104,8 @@ def _next_in_search(
     used = {*tried, *(row.params.get(knob) for row in history if row.status == "error")}
     # A setting above what the GPU reached by default, or at its power limit, would change nothing.
     ceiling = min(one.setting for wanted, one in tried.items() if one.setting < float(wanted or math.inf))
+    if knob == POWER_LIMIT:  # a GPU may draw a little more than its limit, which may be a site's cap
+        ceiling = min(ceiling, gpu.power_limit_w or math.inf)
     fresh = [value for value in values if value not in used and value < ceiling - 1]
     least_rate = 0.0 if sweep.max_slowdown is None else tried[None].rate / (1 + sweep.max_slowdown)
     if (value := next_setting(fresh, list(tried.values()), least_rate)) is None:

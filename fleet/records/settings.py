@@ -11,6 +11,13 @@ SM_CLOCK, MEMORY_CLOCK, POWER_LIMIT = KNOBS = ("sm_clock_mhz", "memory_clock_mhz
 MAX_SLOWDOWN = "max_slowdown"  # in the `params` of the tasks of a bounded search
 SEARCH_MARK = "-search-"  # in the id of a step in which each GPU may have a setting of its own
 
+BUDGET = "budget_w"  # in the `params` of the tasks of a balance
+# The ids of a balance's steps have this mark. Those of its last two, which are compared, end in these words.
+BALANCE_MARK = "-balance" + SEARCH_MARK
+EQUAL_LIMITS, BALANCED_LIMITS = "equal", "result"
+
+_AT_LIMIT = 0.98  # a measured H100 held 99.6% of its limit
+
 # For a workload that switches the SM clock to and from its setting.
 SWITCH_PERIOD_S = 0.5
 _FIRST_SWITCH_S = 1.0
@@ -24,6 +31,7 @@ class GpuSetting:
     sm_clock_mhz: int | None = None
     memory_clock_mhz: int | None = None
     power_limit_w: int | None = None
+    may_raise: bool = True  # False: refuse a power limit above the one that the GPU is found at
 
     @classmethod
     def of(cls, params: Params) -> "GpuSetting":
@@ -45,12 +53,19 @@ def is_changed(params: Params) -> bool:
 
 def load_params(params: Params) -> Params:
     """Return the workload's own parameters, without the settings."""
-    return {name: value for name, value in params.items() if name not in (*KNOBS, MAX_SLOWDOWN)}
+    return {name: value for name, value in params.items() if name not in (*KNOBS, MAX_SLOWDOWN, BUDGET)}
 
 
 def total_power_w(row: Measurement) -> float | None:
     """Return the GPU's power, plus that of its peer in a copy."""
     return row.power_w and row.power_w + (row.peer_power_w or 0.0)
+
+
+def is_at_limit(row: Measurement) -> bool:
+    """Return whether the power limit set the GPU's pace for most of the load."""
+    if row.power_capped_share is not None:
+        return row.power_capped_share >= 0.5
+    return bool(row.power_w and row.power_limit_w and row.power_w >= _AT_LIMIT * row.power_limit_w)
 
 
 def is_switched(workload: WorkloadInfo, params: Params) -> bool:

@@ -47,6 +47,14 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class NodeLimits:
+    """The power limits of one node in one step of a balance. Together they keep to its budget."""
+
+    limits_w: Mapping[str, int]  # by UUID, also of the GPUs that have dropped out
+    allowed_w: float = 0.0  # up to this, the plan lets a GPU go above the limit that it was found at
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
     """What one GPU does in a step."""
 
@@ -62,6 +70,7 @@ class Task:
     peer: str | None = None  # the UUID of the other GPU of a pair
     group: Group | None = None
     swept: bool = False  # its phase sets clocks or power limits; this task's are in `params`
+    node_limits: NodeLimits | None = None  # in a balance
     ahead: tuple[tuple[str, Params], ...] = ()  # later workloads, whose kernels are compiled meanwhile
 
     @property
@@ -82,6 +91,7 @@ class Step:
     duration_s: float  # an upper bound where `steady` is set
     tasks: tuple[Task, ...] = ()
     steady: bool = False  # each node ends the step once its loaded GPUs' temperatures have settled
+    balance: str | None = None  # the same for all steps of a balance, between which the power limits stay
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -10,7 +10,7 @@ import signal
 import sys
 import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
@@ -19,6 +19,8 @@ from typing import Any
 from fleet.workers.keeper.managed_gpu import ManagedGpu
 
 _POLL_S = 0.1
+# A GPU that hangs delays the others by this much at most: in a call under way, and in lowering its limit.
+_LAST_CALLS_S, _LOWERING_S = 0.5, 5.0
 
 
 class Keeper:
@@ -43,9 +45,13 @@ class Keeper:
                 thread.shutdown()
 
     def _release(self) -> None:
+        """Restore every GPU. Raised power limits go down first, so that the node's total has no peak."""
         self._lease_end = math.inf
-        for gpu, thread in self._gpus.values():
+        for gpu, _ in self._gpus.values():
             gpu.cancelled.set()
+        wait([thread.submit(lambda: None) for _, thread in self._gpus.values()], _LAST_CALLS_S)
+        wait([thread.submit(gpu.release) for gpu, thread in self._gpus.values() if gpu.raised], _LOWERING_S)
+        for gpu, thread in self._gpus.values():
             thread.submit(gpu.release)
 
     def _end(self, *_: object) -> None:

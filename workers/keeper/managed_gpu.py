@@ -14,13 +14,17 @@ from fleet.workers.keeper.journal import InUse, Journal, JournalEntry
 from fleet.workers.nvml.settings import NvmlSettings
 from fleet.workers.refusals import NotApplicable, Skipped
 
+_LIMIT_ROUNDING_MW = 1000
+
 
 class ManagedGpu:
-    """Use it from one thread only. Any thread may set `cancelled`."""
+    """Use it from one thread only. Any thread may set `cancelled` and read `raised`."""
 
     def __init__(self, uuid: str) -> None:
         self._uuid = uuid
         self._journal: Journal | None = None
+        self._limit_set_mw = 0
+        self.raised = False  # its power limit may be above the one that it was found at
         self.cancelled = threading.Event()  # ends a series of switches
 
     @cached_property
@@ -47,23 +51,28 @@ class ManagedGpu:
         nvml, limit_mw = self._nvml, 1000 * (setting.power_limit_w or 0)
         if limit_mw > (nvml.default_limit_mw() or 0):
             raise Skipped(f"{setting.power_limit_w} W is above the GPU's default power limit")
-        before_mw = nvml.limit_mw() if limit_mw else None
-        if limit_mw and not before_mw:
-            raise Skipped("the power limit cannot be read, so it could not be put back")
-        self._begin(
-            JournalEntry(
-                boot_id=journal.boot_id(),
-                sm_clock_locked=bool(setting.sm_clock_mhz),
-                memory_clock_locked=bool(setting.memory_clock_mhz),
-                limit_before_mw=before_mw,
+        before_mw = self._limit_found_mw() if limit_mw else None
+        if before_mw and limit_mw > before_mw and not setting.may_raise:
+            raise Skipped(
+                f"{setting.power_limit_w} W is above the {before_mw / 1000:g} W that it was found at"
             )
+        entry = JournalEntry(
+            boot_id=journal.boot_id(),
+            sm_clock_locked=bool(setting.sm_clock_mhz),
+            memory_clock_locked=bool(setting.memory_clock_mhz),
+            limit_before_mw=before_mw,
         )
+        if not self._journal or self._journal.entry != entry:  # a balance goes from one limit to the next
+            self._begin(entry)
+            self._limit_set_mw = before_mw or 0
         if setting.memory_clock_mhz:
             nvml.lock_memory_clock(setting.memory_clock_mhz)
         if setting.sm_clock_mhz:
             nvml.lock_sm_clock(setting.sm_clock_mhz)
         if limit_mw:
+            self.raised |= limit_mw > (before_mw or 0)
             nvml.set_limit_mw(limit_mw)
+            self._limit_set_mw, self.raised = limit_mw, limit_mw > (before_mw or 0)
         nvml.await_clocks(setting.sm_clock_mhz, setting.memory_clock_mhz)
 
     def switch(self, switches: Sequence[tuple[float, int]]) -> None:
@@ -82,12 +91,30 @@ class ManagedGpu:
             if not own.outdated:
                 self._undo(own.entry)
             own.remove()
+        self.raised = False
         return None if own.outdated else own.entry
 
     def release(self) -> None:
         """Restore only what this keeper has changed itself."""
         if self._journal:
             self.restore()
+
+    def left_raised(self) -> bool:
+        """Return whether a killed keeper has left the power limit above the one that it found."""
+        with suppress(InUse, Skipped, OSError):
+            if (entry := journal.left_behind(self._uuid)) and entry.limit_before_mw:
+                return (self._nvml.limit_mw() or 0) > entry.limit_before_mw
+        return False
+
+    def _limit_found_mw(self) -> int:
+        """Return the power limit from before our first change."""
+        if not (now_mw := self._nvml.limit_mw()):
+            raise Skipped("the power limit cannot be read, so it could not be put back")
+        if not (self._journal and self._journal.entry.limit_before_mw):
+            return now_mw
+        if now_mw < self._limit_set_mw - _LIMIT_ROUNDING_MW:
+            raise Skipped(f"somebody else has lowered the power limit to {now_mw / 1000:g} W")
+        return self._journal.entry.limit_before_mw
 
     def _begin(self, entry: JournalEntry) -> None:
         try:

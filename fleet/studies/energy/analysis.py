@@ -8,6 +8,7 @@ from fleet.grouping import grouped
 from fleet.records.inventory import GpuInfo
 from fleet.records.settings import GpuSetting, is_changed
 from fleet.studies.energy.advice import Recommendation, recommend
+from fleet.studies.energy.balance import NodeBalance, balances
 from fleet.studies.energy.curves import EnergyCurve, curves
 
 
@@ -26,6 +27,7 @@ class Energy:
     curves: tuple[EnergyCurve, ...] = ()
     recommendations: tuple[Recommendation, ...] = ()
     clock_changes: tuple[ClockChanges, ...] = ()
+    balance: tuple[NodeBalance, ...] = ()
 
 
 def energy(fleet: FleetFigures) -> Energy:
@@ -45,4 +47,9 @@ def energy(fleet: FleetFigures) -> Energy:
         for first, *further in steps
         if first.gpu and first.row.primary and further
     )
-    return Energy(curves=found, recommendations=tuple(filter(None, advice)), clock_changes=tuple(changes))
+    return Energy(
+        curves=found,
+        recommendations=tuple(filter(None, advice)),
+        clock_changes=tuple(changes),
+        balance=tuple(balances(fleet)),
+    )

@@ -9,6 +9,7 @@ from fleet.grouping import grouped
 from fleet.records.inventory import GpuInfo
 from fleet.records.results import Measurement
 from fleet.records.settings import (
+    BUDGET,
     MAX_SLOWDOWN,
     MEMORY_CLOCK,
     POWER_LIMIT,
@@ -111,7 +112,8 @@ def curves(trials: Sequence[Trial]) -> Iterator[EnergyCurve]:
 def _usable(trial: Trial) -> bool:
     row = trial.row
     measured = row.primary and row.status == "ok" and (row.value or 0) > 0 and (row.power_w or 0) > 0
-    return measured and trial.workload.limit != "none" and not is_switched(trial.workload, row.params)
+    swept = BUDGET not in row.params and not is_switched(trial.workload, row.params)
+    return measured and swept and trial.workload.limit != "none"
 
 
 def _load(trial: Trial) -> Hashable:

@@ -62,7 +62,39 @@ class ClockChangesDocument(_OfGpu):
         return keys(self) | self.figures
 
 
+class BalancedGpuDocument(_OfGpu):
+    found_w: float | None = read_from("gpu", "power_limit_w")
+    equal_w: int
+    limit_w: int
+    before: float | None
+    after: float | None
+
+
+class BalanceDocument(Document):
+    node: str
+    budget_w: int
+    limits_w: dict[str, int]
+    """The balanced limits, by UUID."""
+    before: float | None
+    """The slowest GPU's rate under equal limits."""
+    after: float | None
+    """The slowest GPU's rate under the balanced limits."""
+    gain: float | None
+    workload: str
+    params: Params
+    unit: str
+    settings: int
+    """How many different sets of limits were tried."""
+    gpus: list[BalancedGpuDocument]
+    commands: list[str]
+    """The lines that set the balanced limits, in the order to run them. Empty if there is a `reason`."""
+    undo: list[str]
+    reason: str | None
+    """Why the balanced limits are not recommended."""
+
+
 class EnergyDocument(Document):
     recommendations: list[RECOMMENDATION]
     curves: list[CurveDocument]
     clock_changes: list[ClockChangesDocument]
+    balance: list[BalanceDocument]

@@ -9,6 +9,7 @@ from fleet.sections import LIST_ROWS, Block, Paragraph, Plot, Section
 from fleet.studies.energy import tables
 from fleet.studies.energy.advice import Recommendation
 from fleet.studies.energy.analysis import Energy, energy
+from fleet.studies.energy.balance_section import balance_section
 from fleet.studies.energy.curves import EnergyCurve, EnergyPoint
 from fleet.studies.energy.document import EnergyDocument
 from fleet.studies.study import Study
@@ -25,6 +26,7 @@ def _sections(report: Report, page: bool) -> Iterator[Section]:
         blocks.append(tables.each_load(found))
     blocks += (_plot(name, curves) for name, curves in sweeps.items())
     yield Section("energy", "Energy", [*blocks, *tables.clock_changes(found)])
+    yield balance_section(found.balance, page)
 
 
 def _advice(recommendations: Sequence[Recommendation]) -> Iterator[Paragraph]:
