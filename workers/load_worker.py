@@ -5,6 +5,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -30,7 +31,7 @@ class _Assignment:
 class LoadWorker:
     """Its methods return at once. The work is done by `serve` in a thread, or else by calls to `advance`.
 
-    The executor is created for the first task, in the thread that uses it, so CUDA starts no sooner.
+    The executor is created in the thread that uses it. It opens no CUDA context before the first task.
     """
 
     def __init__(self, executor: Callable[[], Executor], send: Callable[[Task, Message], None]) -> None:
@@ -65,6 +66,8 @@ class LoadWorker:
         return load.warning() if load else None
 
     def serve(self) -> None:
+        with suppress(Exception):  # the first task tries again, and reports the error
+            self._executor = self._make_executor()
         while True:
             assignment = self._queue.get()
             for busy in self._work(assignment):

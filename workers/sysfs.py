@@ -105,6 +105,11 @@ def driver_is_forbidden() -> bool:
     return control.exists() and not os.access(control, os.R_OK | os.W_OK)
 
 
+def gpu_files() -> int:
+    """Return how many GPUs have a device file. It needs no call to the driver, and is only an estimate."""
+    return len([*ROOT.parent.glob("dev/nvidia[0-9]*")])
+
+
 def open_gpu_files() -> set[str]:
     """Return the GPUs' device files that this process has open."""
     targets = set()

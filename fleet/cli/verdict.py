@@ -32,7 +32,6 @@ def give_verdict(
     address: str | None = None,
 ) -> int:
     """Print the report, and return the exit code."""
-    from fleet.report.json_report import to_json
     from fleet.report.retest import retest_of
     from fleet.report.terminal import print_report
     from fleet.store.layout import Layout
@@ -44,6 +43,8 @@ def give_verdict(
     report = fleet.analyse(run)
     retest = retest_of(report, [run], address) if kept else None
     if as_json:
+        from fleet.report.json_report import to_json
+
         print(to_json(report, retest=retest), flush=True)
     else:
         print_report(report, retest=retest)

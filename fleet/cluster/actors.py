@@ -190,6 +190,7 @@ class WorkerActor:
         self, gpu: GpuInfo, peers: Sequence[str], simulation: Simulation | None, monitor: Any
     ) -> None:
         prepare_process()
+        sys.setswitchinterval(0.0002)  # the launch loop must not wait for a thread that computes ahead
         from fleet.workers.load_worker import LoadWorker
 
         self._gpu, self._simulation, self._monitor = gpu, simulation, monitor

@@ -10,9 +10,10 @@ from fleet.cluster.allocation import start_on_slurm
 from fleet.cluster.head import Head, import_ray
 from fleet.cluster.interface import Cluster, InterruptCheck
 from fleet.cluster.options import ClusterOptions
+from fleet.cluster.private_node import private_node
 from fleet.cluster.ray_internals import init_driver
 from fleet.cluster.ray_node import START_S, UNBOUND, RayNode
-from fleet.cluster.tokens import new_token, users_token
+from fleet.cluster.tokens import users_token
 from fleet.cluster.warning import warn_of_open_ports
 from fleet.records.errors import UsageError
 from fleet.records.simulation import Simulation
@@ -40,8 +41,9 @@ def open_cluster(
             head, folder = _join(options.address, stack, check)
             absent = head.rejections()
         else:
-            node = stack.enter_context(RayNode(token := new_token()))
-            import_ray(token)  # while the node starts
+            node = options.node or stack.enter_context(private_node())
+            stack.callback(node.end)
+            import_ray(node.token)  # while the node starts
             head, folder, absent = Head(node.wait_until_up(check), check), str(node.folder), {}
         import ray
 

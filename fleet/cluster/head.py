@@ -39,6 +39,7 @@ def import_ray(token: str | None) -> None:
     # it looks at our parent instead, and takes process 1, a container's init, for a sign of death.
     os.environ["RAY_RAYLET_PID"] = str(os.getpid())
     import_module("ray")
+    import_module("ray.dag")  # `ray.shutdown` needs it, and by then somebody is waiting for the verdict
 
 
 class Head:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from fleet.records.exchange import Order, Reply
 from fleet.records.inventory import GpuInfo, NodeInfo
+
+if TYPE_CHECKING:  # Ray is started before Arrow is imported
+    from fleet.records.exchange import Order, Reply
 
 Value = TypeVar("Value")
 
@@ -38,7 +40,7 @@ class Cluster(Protocol):
 
     def kill_worker(self, node: str, uuid: str) -> None: ...
 
-    def exchange(self, node: str, acknowledged: int, order: Order | None) -> Future[Reply]: ...
+    def exchange(self, node: str, acknowledged: int, order: "Order | None") -> "Future[Reply]": ...
 
 
 def completed(value: Value) -> Future[Value]:

@@ -4,8 +4,12 @@ import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fleet.records.errors import UsageError
+
+if TYPE_CHECKING:
+    from fleet.cluster.ray_node import RayNode
 
 SPEEDS = (0.1, 1000.0)
 
@@ -27,6 +31,7 @@ class ClusterOptions:
     speed: float | None = None
     ray: bool = True
     allow_clock_changes: bool = False
+    node: "RayNode | None" = None  # a private Ray that the command has already started
 
     def __post_init__(self) -> None:
         flags = {"--no-ray": not self.ray, "--address": self.address is not None, "--slurm": self.slurm}

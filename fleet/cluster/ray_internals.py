@@ -6,6 +6,7 @@ any. Ray is imported inside the functions, because it reads its environment when
 
 import json
 import logging
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,10 @@ _NO_AGENTS = [
     "--metrics_agent_port=-1",
     "--metrics_export_port=-1",
 ]
+
+# Ray's command line imports these for other commands than `start`, and does without them if that fails.
+# They take a third of a second.
+OTHER_COMMANDS = ("ray.util.state.state_cli", "ray.dashboard.modules.job.cli", "ray.serve.scripts")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -138,6 +143,17 @@ def patch_ray_start(ip: str, agent_port: int | None) -> None:
         return launch([*command, *added.get(kind, ())], kind, *arguments, **keywords)
 
     _replace(services, "start_ray_process", launch_with_options)
+    find_node = services.get_node
+
+    def find_node_once_listed(address: str, node_id: str) -> Any:
+        """Ray would sleep for a whole second if the raylet has not registered at its first look."""
+        gcs, deadline = Gcs(address), time.monotonic() + 1.0
+        while time.monotonic() < deadline and all(node.id != node_id for node in gcs.live_nodes()):
+            time.sleep(0.02)
+        return find_node(address, node_id)  # type: ignore[no-untyped-call]
+
+    if ip.startswith("127."):  # in a large cluster, listing all nodes again and again would cost more
+        _replace(services, "get_node", find_node_once_listed)
 
 
 def _replace(owner: object, name: str, function: Callable[..., object]) -> None:

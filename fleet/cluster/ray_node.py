@@ -9,7 +9,7 @@ from fleet.cluster.binding import binding_variables
 from fleet.cluster.interface import InterruptCheck
 from fleet.cluster.ray_internals import ADDRESS_FILE, CLOUD_CONFIG_FILE
 from fleet.cluster.slurm import gpus_granted_here
-from fleet.cluster.supervisor import PYTHON, SupervisedProcess, private_folder
+from fleet.cluster.supervisor import PYTHON, TERMINATE_S, SupervisedProcess, private_folder
 from fleet.cluster.tokens import token_variables
 from fleet.records.errors import FleetError
 from fleet.workers.sysfs import node_name
@@ -41,13 +41,16 @@ _SETTINGS = {
     "RAY_memory_monitor_refresh_ms": "0",  # or Ray kills our workers when another job fills the memory
     "RAY_worker_niceness": "0",  # by default, anything else on the host could starve a load's launches
     "RAY_worker_register_timeout_seconds": "600",  # or a worker that starts slowly is started anew
+    "RAY_enable_worker_prestart": "true",  # or its processes start only once the controller has connected
+    # An idle process imports these before it is given an actor.
+    "RAY_preload_python_modules": "fleet.cluster.actors,fleet.workers.load_worker",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
 
 
 class RayNode(SupervisedProcess):
-    """A head, or with `join` a member of the cluster at that address."""
+    """A head, or with `join` a member of the cluster at that address. `workers` is how many it will need."""
 
     def __init__(
         self,
@@ -58,7 +61,11 @@ class RayNode(SupervisedProcess):
         join: str | None = None,
         name: str | None = None,
         controller_only: bool = False,
+        workers: int | None = None,
+        terminate_s: float = TERMINATE_S,
     ) -> None:
+        self.token = token
+        processes = min(len(os.sched_getaffinity(0)), _MOST_CPUS if workers is None else workers + 1)
         folder = private_folder()
         # If a later Ray starts its dashboard process after all, this file and the empty report URL still keep
         # it from contacting anyone.
@@ -75,7 +82,7 @@ class RayNode(SupervisedProcess):
             *([f"--labels={labels}"] if labels else []),
             f"--node-name={name or node_name()}",
             f"--temp-dir={folder}",
-            f"--num-cpus={0 if controller_only else min(len(os.sched_getaffinity(0)), _MOST_CPUS)}",
+            f"--num-cpus={0 if controller_only else processes}",
             "--num-gpus=0",  # or Ray would ask NVML, which can hang on a faulty machine
             f"--object-store-memory={_OBJECT_STORE_BYTES}",
             *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
@@ -88,7 +95,7 @@ class RayNode(SupervisedProcess):
             "PYTHONUSERBASE": site.getuserbase(),
         }
         environment |= binding | NO_OUTSIDE_CONTACT | _SETTINGS | token_variables(token) | homes
-        super().__init__(command, environment, folder)
+        super().__init__(command, environment, folder, terminate_s=terminate_s)
 
     def wait_until_up(self, check: InterruptCheck) -> str:
         """Wait until this node is up, and return the address of its head."""
@@ -97,6 +104,6 @@ class RayNode(SupervisedProcess):
             if file.exists() and (address := file.read_text().strip()):
                 return address
             check()
-            time.sleep(0.05)
+            time.sleep(0.01)
         check()
         raise FleetError(f"Ray did not start: {self.last_lines()}")

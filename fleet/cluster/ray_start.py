@@ -7,7 +7,7 @@ import os
 import resource
 import sys
 
-from fleet.cluster.ray_internals import patch_ray_start
+from fleet.cluster.ray_internals import OTHER_COMMANDS, patch_ray_start
 
 _MOST_FILES = 2**17
 _PROBED_PORT = 52365  # where KubeRay expects the agent
@@ -22,6 +22,7 @@ _KUBERAY_PORTS = (
 def main(ip: str, *options: str) -> None:
     # `ray start` needs 1 to use an address other than loopback. The processes that it starts get 0 again.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
+    sys.modules.update(dict.fromkeys(OTHER_COMMANDS))  # type: ignore[arg-type]
     from ray.scripts.scripts import start
 
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,8 +23,9 @@ PYTHON = (sys.executable, "-P", "-m")
 
 _LONGEST_TMPDIR = 24  # Ray's socket paths are 80 characters longer, and Linux allows 107
 _LOG_BYTES = 2**20
-_TERMINATE_S = 1.0
+TERMINATE_S = 1.0  # between SIGTERM and SIGKILL
 _KILL_S = 10.0  # a killed process needs time to free its GPU memory
+_POLL_S = 0.01
 
 
 def private_folder() -> Path:
@@ -35,13 +37,18 @@ class SupervisedProcess:
     """A command that runs in `folder`. When the `with` block ends, it has `grace_s` to exit by itself."""
 
     def __init__(
-        self, command: Sequence[str], environment: Mapping[str, str], folder: Path, grace_s: float = 0.0
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        folder: Path,
+        grace_s: float = 0.0,
+        terminate_s: float = TERMINATE_S,
     ) -> None:
         self.folder = folder
         paths = (Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(":") if entry)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._supervisor = subprocess.Popen(
-            [*PYTHON, __name__, str(folder), str(grace_s), *command],
+            [*PYTHON, __name__, str(folder), str(grace_s), str(terminate_s), *command],
             env={**environment, "PYTHONPATH": ":".join(map(str, paths))},
             cwd=folder,
             stdin=subprocess.PIPE,
@@ -54,8 +61,14 @@ class SupervisedProcess:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._supervisor.communicate()
+        self.end()
+        self._supervisor.wait()
         self._log.close()
+
+    def end(self) -> None:
+        """Tell the supervisor to end the command, without waiting."""
+        if self._supervisor.stdin:
+            self._supervisor.stdin.close()
 
     @property
     def running(self) -> bool:
@@ -68,7 +81,7 @@ class SupervisedProcess:
         return "\n".join(self.output().strip().splitlines()[-6:])
 
 
-def _supervise(folder: str, grace_s: str, *command: str) -> None:
+def _supervise(folder: str, grace_s: str, terminate_s: str, *command: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     started: set[psutil.Process] = set()
@@ -82,12 +95,13 @@ def _supervise(folder: str, grace_s: str, *command: str) -> None:
         with suppress(subprocess.TimeoutExpired):
             child.wait(float(grace_s))
         started = _with_descendants(started)
-        for number, timeout_s in ((signal.SIGTERM, _TERMINATE_S), (signal.SIGKILL, _KILL_S)):
+        for number, timeout_s in ((signal.SIGTERM, float(terminate_s)), (signal.SIGKILL, _KILL_S)):
             for process in started:
                 with suppress(psutil.Error):
                     process.send_signal(number)
-            for _ in range(round(timeout_s / 0.05)):
-                started = set(filter(_alive, psutil.wait_procs(started, 0.05)[1]))
+            deadline = time.monotonic() + timeout_s
+            while started and time.monotonic() < deadline:
+                started = set(filter(_alive, psutil.wait_procs(started, _POLL_S)[1]))
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -98,7 +112,8 @@ def _with_descendants(known: set[psutil.Process]) -> set[psutil.Process]:
 def _alive(process: psutil.Process) -> bool:
     """A zombie counts as dead, because in a container nothing may ever reap it."""
     with suppress(psutil.Error):
-        return process.status() != psutil.STATUS_ZOMBIE
+        # Its other threads may still be closing its files, and with them its memory on a GPU.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     return False
 
 

@@ -5,7 +5,7 @@ import math
 from fleet.planning.next_step import PlannedStep
 from fleet.records.live import Progress
 
-BETWEEN_STEPS_S = 0.8  # to prepare a step, start it and collect its results; measured on an H100
+BETWEEN_STEPS_S = 0.2  # to prepare a step, start it and collect its results; measured on an H100
 
 
 def progress_of(planned: PlannedStep, elapsed_s: float | None, pace: float) -> Progress:

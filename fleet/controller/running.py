@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow.compute as pc
 
@@ -13,7 +14,7 @@ from fleet.controller.options import RunOptions
 from fleet.controller.session import Inventory, Session
 from fleet.controller.signals import Signals
 from fleet.planning.loading import load_plan
-from fleet.planning.next_step import PlannedStep, next_step, stages_for
+from fleet.planning.next_step import PlannedStep, Planner, stages_for
 from fleet.planning.outcomes import Outcome, earlier_outcomes
 from fleet.planning.plan import Plan
 from fleet.planning.tasks import why_not_loadable
@@ -23,8 +24,10 @@ from fleet.records.header import Header, Source
 from fleet.records.inventory import NodeInfo, all_gpus
 from fleet.records.live import Observer
 from fleet.records.steps import Step
-from fleet.store.reader import Run
 from fleet.store.writer import check_unused
+
+if TYPE_CHECKING:  # it needs pandas, which is imported later, while the nodes start
+    from fleet.store.reader import Run
 
 WATCH_HZ = 10.0
 
@@ -47,7 +50,7 @@ def run_plan(
     _run_steps(plan, header, Session(options, out, observer, signals), [])
 
 
-def resume_run(run: Run, cluster: ClusterOptions, observer: Observer | None, signals: Signals) -> None:
+def resume_run(run: "Run", cluster: ClusterOptions, observer: Observer | None, signals: Signals) -> None:
     """Measure what the run is missing, into the same folder."""
     header = run.header
     if header.plan is None:
@@ -107,8 +110,9 @@ def _run_steps(plan: Plan, header: Header, session: Session, outcomes: list[Outc
         gpus = (g for n in runner.inventory for g in n.gpus if g.selected and not why_not_loadable(n, g))
         with_peers = any(info.participants != "gpu" for info in workloads)
         runner.begin(plan.sample_hz, gpus if workloads else (), with_peers=with_peers)
-        while not runner.stopping() and (planned := next_step(plan, runner.inventory, outcomes)):
-            outcomes.append(runner.run_step(planned))
+        planner = Planner(plan, outcomes)
+        while not runner.stopping() and (planned := planner.next_step(runner.inventory)):
+            planner.add(runner.run_step(planned))
 
 
 def _resumed_inventory(header: Header, found: Inventory) -> Inventory:

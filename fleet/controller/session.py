@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 
 import fleet
@@ -29,6 +29,9 @@ from fleet.store.writer import RunWriter
 
 Inventory = tuple[NodeInfo, ...]
 
+# The analysis takes over a second to import. These divide that into short pieces.
+_ANALYSIS = ("scipy.fft", "fleet.analysis.judge", "fleet.studies.energy.sections", "fleet.studies.catalogue")
+
 
 @dataclass(frozen=True, slots=True)
 class Session:
@@ -47,9 +50,11 @@ class Session:
         require_driver(options)
         with open_cluster(options.cluster, options.simulation, signals.check) as cluster:
             names = [node.name for node in header.inventory] if header.starts else None
-            inventory = accept(take_inventory(cluster, options, signals.check, names))
+            inventory = accept(take_inventory(cluster, options, self._while_surveying, names))
             clock = RunClock(bool(options.simulation), self.not_before)
             runner = StepRunner(cluster, inventory, clock, options.cluster.pace, signals)
+            if self.observer:  # a command gives its verdict in this process
+                runner.idle_imports += _ANALYSIS
             if changes_settings:
                 require_privilege(runner)
             start = Start(
@@ -92,6 +97,10 @@ class Session:
                     f"Cannot write to {self.out}: {cause}. The loads were stopped. What was written "
                     f"opens with `fleet report`{go_on}."
                 )
+
+    def _while_surveying(self) -> None:
+        self.signals.check()
+        import_module("pandas")  # Arrow would import it with the first data
 
 
 def _with_start(header: Header, start: Start, options: RunOptions) -> Header:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from fleet.cluster.interface import Cluster
@@ -26,6 +27,7 @@ from fleet.workers.load_worker import without_figure
 STOP_S = 6.0  # how long the loads may take to stop and report before their workers are killed
 SIMULATED_GAP_S = 0.5  # between two steps, on the virtual clock
 _SYNC_ROUNDS = 8
+_IMPORT_S = 0.5  # the longest that one of the idle imports takes
 
 
 def poll_period_s(nodes: int) -> float:
@@ -51,6 +53,8 @@ class StepRunner:
         self._started: float | None = None
         self._results: list[Measurement] = []
         self._period_s = poll_period_s(len(inventory))
+        self._shortest_period_s = min(0.002 + 0.002 * len(inventory), self._period_s / 5)
+        self.idle_imports: list[str] = []  # modules to import while there is nothing else to do
         for _ in range(_SYNC_ROUNDS):  # measure the offsets of the nodes' clocks before any data arrives
             self.monitors.poll(1.0)
 
@@ -97,7 +101,7 @@ class StepRunner:
         for node in self.monitors:
             own = replace(step, tasks=tuple(tasks.get(node.name, ())))
             node.send(step=own, rendezvous_ids=None, start_signal=None, stop=False)
-        self._poll_until(self._prepared)
+        self._poll_until(self._prepared, idle=True)
         if self.stopping() or not any(task.group for task in step.tasks):
             return
         # Pass rank 0's id to the other ranks of its collective, unless one is missing: the rest would hang.
@@ -129,7 +133,7 @@ class StepRunner:
     def _lead_s(self, step: Step) -> float:
         """Return the time that a start signal needs to reach every worker. A late one reports its delay."""
         slowest_s = max((node.order_trip_s for node in self.monitors), default=0.0)
-        return min(0.25 + 0.006 * len(step.tasks), 1.0) + min(4 * slowest_s, 2.0)
+        return min(0.015 * len(self.inventory) + 0.006 * len(step.tasks), 1.0) + min(4 * slowest_s, 2.0)
 
     def _stop(self) -> None:
         unfinished = [node for node in self.monitors if node.order.step and not node.reached("done")]
@@ -143,12 +147,17 @@ class StepRunner:
         if self._started is not None and self._planned:
             self.note("step-end", self._planned.step.label)
 
-    def _poll_until(self, reached: Callable[[], bool], due: float = 0.0) -> None:
-        """Poll slowly before `due`, quickly around it, and slowly again if the wait goes on."""
+    def _poll_until(self, reached: Callable[[], bool], due: float = 0.0, *, idle: bool = False) -> None:
+        """Poll slowly before `due`, quickly around it, and slowly again if the wait goes on.
+
+        With `idle`, no load runs yet, so it does no harm to notice the end of the wait late.
+        """
         due = max(due, time.monotonic())
         while not reached() and not self.stopping():
             left_s = due - time.monotonic() if self._pace < math.inf else 0.0
-            self._poll(min(max(left_s, -left_s / 20, self._period_s / 5), self._period_s), reached)
+            self._poll(min(max(left_s, -left_s / 50, self._shortest_period_s), self._period_s), reached)
+            if self.idle_imports and (idle or left_s > self._period_s + _IMPORT_S) and not reached():
+                import_module(self.idle_imports.pop(0))
 
     def _poll(self, period_s: float, reached: Callable[[], bool] = lambda: False) -> None:
         next_poll = time.monotonic() + period_s

@@ -25,6 +25,7 @@ class Phase:
     rest_s: float = 0.0
     period_s: float = 2.0  # of a pulse
     max_pairs: int | None = None  # of nodes or of ports, that may run at once
+    rounds: int | None = None  # of copies between pairs of GPUs. None is as many as it takes to meet all.
     sweep: Sweep | None = None  # its clocks and power limits
 
     @property

@@ -10,11 +10,11 @@ def test_the_workers_of_each_node_share_out_the_coming_kernels():
         return NodeInfo(name=name, gpus=tuple(own))
 
     plan = load_plan(
-        {"phases": [phase_of("", stages=[2, 3, 4, 5, 6]), {"workload": "fma", "duration": "1s"}]}
+        {"phases": [phase_of("", stages=[2, 3, 4, 5, 6]), {"workload": "idle", "duration": "1s"}]}
     )
     tasks = next_step(plan, (node("a", 2), node("b", 1)), []).step.tasks
     assert [[params["stages"] for _, params in task.ahead] for task in tasks] == [
-        [4, 6],
+        [3, 4, 6],
         [3, 5],
         [3, 4, 5, 6],
     ]

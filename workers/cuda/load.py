@@ -14,6 +14,7 @@ from fleet.workers.cuda.sharing import SharingWatch
 from fleet.workers.harness import RATE_PERIOD_S
 
 _POLL_S = 0.02
+_WARM_UP_LAP_S = LAP_S / 3
 
 
 class CudaLoad:
@@ -75,7 +76,7 @@ class CudaLoad:
         """Load the code and raise the clocks. Return the seconds that a repeat takes."""
         repeat_s = self._timer.time(self.job.enqueue, 1)
         for _ in range(2):
-            repeat_s = self._timer.time(self.job.enqueue, max(1, round(LAP_S / repeat_s)))
+            repeat_s = self._timer.time(self.job.enqueue, max(1, round(_WARM_UP_LAP_S / repeat_s)))
         return repeat_s
 
     def _pace(self) -> SoloPacing | CollectivePacing:

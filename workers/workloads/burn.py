@@ -53,5 +53,8 @@ BURN = Workload(
     parameters=(Number("power_w", 10, 5000, whole=False),),
     info=WorkloadInfo(kind="burn", full_clock=True),
     demand=lambda params: Demand("tensor", "fp16"),
+    sources=lambda capability, params: [
+        TENSOR_AND_MEMORY.source if capability in VALIDATED else gemm.SIGNATURE
+    ],
     build=_build,
 )

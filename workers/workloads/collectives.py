@@ -164,6 +164,7 @@ COLLECTIVES = tuple(
             "nvlink" if params["scope"] in ("node", "domain") else "network", str(params["scope"])
         ),
         judges=lambda task: HALVING not in task.params,
+        sources=lambda capability, params: [DATA],
         build=partial(NcclCollective, operation),
     )
     for operation in OPERATIONS

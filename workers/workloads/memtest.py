@@ -7,7 +7,7 @@ from fleet.workers.cuda.faults import Faults, summarise
 from fleet.workers.cuda.job import Device, Job
 from fleet.workers.cuda.memory import GIB, MIB
 from fleet.workers.workloads.limits import pin_rate_gb_s
-from fleet.workers.workloads.patterns import BLOCK_BYTES, Pattern
+from fleet.workers.workloads.patterns import BLOCK_BYTES, Pattern, source
 from fleet.workers.workloads.spec import Choice, Demand, Workload
 
 SHARE_OF_FREE = 0.9
@@ -63,5 +63,6 @@ MEMTEST = Workload(
     metric="bandwidth",
     unit=lambda params: "GB/s",
     demand=lambda params: Demand("memory", str(params["pattern"])),
+    sources=lambda capability, params: [source(str(params["pattern"]))],
     build=Memtest,
 )

@@ -6,6 +6,7 @@ from fleet.workers.backend import NotApplicable
 from fleet.workers.cuda.job import Device, Job
 from fleet.workers.cuda.memory import MIB
 from fleet.workers.workloads.copies import ROUTE_BYTES, Copies, Route
+from fleet.workers.workloads.patterns import source
 from fleet.workers.workloads.spec import Choice, Demand, Workload
 
 _PIECE_BYTES = 64 * MIB  # 1.2 ms on PCIe 5, and still only 0.3 s on a link that has fallen to one slow lane
@@ -30,5 +31,6 @@ PCIE = Workload(
     metric="bandwidth",
     unit=lambda params: "GB/s",
     demand=lambda params: Demand("pcie", str(params["direction"])),
+    sources=lambda capability, params: [source("random")],
     build=_build,
 )

@@ -73,5 +73,6 @@ STREAM = Workload(
     metric="bandwidth",
     unit=lambda params: "GB/s",
     demand=lambda params: Demand("memory", str(params["op"])),
+    sources=lambda capability, params: [source(str(params["op"]))],
     build=Stream,
 )
