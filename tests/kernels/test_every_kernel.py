@@ -49,6 +49,7 @@ def test_no_kernel_is_left_out():
         "clock",
     }
     tested |= {"tiled_wgmma", "tiled_mma", "tiled_check"}  # in test_tiled.py
+    tested |= {"tensor_mandelbrot"}
     tested |= {"chase", "cache", "sparse", "tcgen05", "tensor_memory", "unpacked"}
     tested |= {"pipeline_mma", "pipeline_wgmma", "pipeline_tcgen05"}
     assert {path.stem for path in compiler.KERNELS.glob("*.cu")} == tested

@@ -1,6 +1,6 @@
 """The declaration of a workload. Importing a workload needs neither CuPy nor a GPU."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -59,11 +59,20 @@ class Workload:
     demand: Callable[[Params], Demand]
     # Returns why a GPU of this compute capability cannot run it, or None if it can.
     lacks: Callable[[str, Params], str | None] = lambda capability, params: None
+    # Takes a phase's params and the keys that the plan gave. Returns the params with the defaults that depend
+    # on others, or raises a ValueError for values that do not go together.
+    complete: Callable[[Params, Collection[str]], Params] = lambda params, given: params
     # Returns whether this task's rate is judged, if `info.judged` is set. Its answer is always checked.
     judges: Callable[[Task], bool] = lambda task: True
     # True if it affects the GPU until its process ends. Other workloads then get a new process.
     needs_own_process: bool = False
-    # Returns the kernels for a compute capability, if there are so many that compiling ahead pays.
+    # Fills the caches from which `build` takes its expected answers. It runs under the step before.
+    precompute: Callable[[Params], object] | None = None
+    # Returns the kernels for a compute capability, so that they are compiled under earlier steps.
     sources: Callable[[str, Params], Iterable[Source]] | None = None
     # Compiles, allocates and checks the first answer on a real GPU. None means that there is nothing to run.
     build: Callable[[Device, Task], Job] | None
+
+    @property
+    def needs_worker(self) -> bool:
+        return self.build is not None or self.info.external
