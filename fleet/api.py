@@ -28,6 +28,7 @@ def run(
     gpus: str | Sequence[int | str] | None = None,
     chassis: str | os.PathLike[str] | None = None,
     allow_clock_changes: bool = False,
+    skip_clock_changes: bool = False,
     simulate: str | None = None,
     seed: int | None = None,
     speed: float | None = None,
@@ -46,6 +47,7 @@ def run(
     cluster = ClusterOptions(address=address, speed=speed, ray=ray, allow_clock_changes=allow_clock_changes)
     seed, faults = simulation_seed(loaded, simulate, seed), [faults] if isinstance(faults, str) else faults
     options = RunOptions(cluster, _listed(nodes), _listed(gpus), chassis, simulate, seed, faults)
+    options.skip_clock_changes = skip_clock_changes
     folder = (new_run_folder(loaded.name) if out is None else Path(_at_home(out))).absolute()
     work = partial(run_plan, loaded, None if isinstance(plan, Mapping) else str(plan), options, folder, None)
     with Signals() as signals:

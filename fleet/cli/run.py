@@ -13,6 +13,7 @@ from fleet.records.errors import UsageError
 
 
 def command(
+    context: typer.Context,
     plan: Annotated[
         str | None, typer.Argument(metavar="PLAN", help="A built-in plan (see `fleet plans`) or a YAML file.")
     ] = None,
@@ -23,6 +24,9 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the steps and their time.")] = False,
     allow_clock_changes: Annotated[
         bool, typer.Option("--allow-clock-changes", help="Let the plan set clocks and power limits.")
+    ] = False,
+    skip_clock_changes: Annotated[
+        bool, typer.Option("--skip-clock-changes", help="Leave out the phases that set them.")
     ] = False,
     strict: flags.Strict = False,
     as_json: flags.Json = False,
@@ -38,29 +42,37 @@ def command(
     no_ray: flags.NoRay = False,
 ) -> None:
     """Run a plan on every GPU at once, store the run and give the verdict."""
-    from fleet.controller.options import RunOptions, simulation_seed
-    from fleet.planning.loading import load_plan
+    from fleet.cluster.private_node import started_early
 
     job = SlurmOptions(shared=(resume or out or Path("runs/new")).parent) if slurm else None
     cluster = ClusterOptions(
         address=address, slurm=job, speed=speed, ray=not no_ray, allow_clock_changes=allow_clock_changes
     )
     exit_if_spare(job)  # first, since rank 0 does not wait for such a task before it makes the folder
+    if (plan or resume) and not dry_run:
+        cluster = context.with_resource(started_early(cluster, simulated=bool(simulate), gpus=gpus))
+    from fleet.controller.options import RunOptions, simulation_seed
+    from fleet.planning.loading import load_plan
+
     if resume:
         fixed: dict[str, object] = {"PLAN": plan, "--out": out, "--nodes": nodes, "--gpus": gpus}
         fixed |= {"--chassis": chassis, "--simulate": simulate, "--seed": seed, "--fault": faults}
+        fixed |= {"--skip-clock-changes": skip_clock_changes or None}
         if given := [name for name, v in (fixed | {"--dry-run": dry_run or None}).items() if v is not None]:
             raise UsageError(f"--resume continues the run with its original options. Leave out {given[0]}.")
         from fleet.controller.running import resume_run
         from fleet.store.reader import load_run
 
-        folder, work = resume, partial(resume_run, load_run(resume), cluster)
+        stored = load_run(resume)
+        folder, work = resume, partial(resume_run, stored, cluster)
+        loaded = load_plan(stored.header.plan) if stored.header.plan else None
     elif plan is None:
         raise UsageError("Name a plan, as in `fleet run quick`. `fleet plans` lists them.")
     else:
         loaded = load_plan(plan, seed)
         seed = simulation_seed(loaded, simulate, seed)
         options = RunOptions(cluster, nodes, gpus, chassis, simulate, seed, faults)
+        options.skip_clock_changes = skip_clock_changes
         if dry_run:
             from fleet.cli.dry_run import print_steps
 
@@ -75,7 +87,10 @@ def command(
 
     serve_unless_rank_0(job)
     from fleet.cli.verdict import give_verdict, with_dashboard
+    from fleet.planning.allowed_settings import CLOCK_LOCK_WARNING, locks_clocks
 
+    if allow_clock_changes and loaded and locks_clocks(loaded):
+        typer.echo(CLOCK_LOCK_WARNING, err=True)
     stopped_by = with_dashboard(work)
     raise typer.Exit(
         give_verdict(folder, as_json=as_json, strict=strict, stopped_by=stopped_by, address=address)

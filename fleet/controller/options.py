@@ -24,6 +24,7 @@ class RunOptions:
     simulate: str | None = None
     seed: int | None = None
     faults: Sequence[str] | None = None
+    skip_clock_changes: bool = False
 
     def __post_init__(self) -> None:
         given = {
@@ -47,6 +48,7 @@ class RunOptions:
         """Return the options that say which GPUs were measured, for `run.json`."""
         kept: dict[str, object] = {"nodes": self.nodes, "gpus": self.gpus, "simulate": self.simulate}
         kept |= {"seed": self.seed, "faults": list(self.faults or ()) or None}
+        kept |= {"skip_clock_changes": self.skip_clock_changes or None}
         return {name: value for name, value in kept.items() if value is not None}
 
 

@@ -28,14 +28,14 @@ class CudaExecutor:
         workload = WORKLOADS[task.workload]
         if workload.build is None:
             raise ValueError(f"{workload.name} puts no load on a GPU")
-        for name, params in task.ahead:
-            if sources := WORKLOADS[name].sources:
-                self._ahead.build(sources(self.device.capability, params), self.device.target)
+        self._ahead.before(task, lambda: (self.device.capability, self.device.target))
         if reason := workload.lacks(self.device.capability, task.params):
             raise NotApplicable(reason)
         self.device.release()  # an earlier load may have ended in an error
         try:
-            return CudaLoad(self.device, workload.build(self.device, task))
+            load = CudaLoad(self.device, workload.build(self.device, task))
         except BaseException:
             self.device.release()
             raise
+        self._ahead.after(task)
+        return load
