@@ -45,7 +45,7 @@ def phases(sections: Sequence[str], seconds: float) -> Iterator[dict[str, Any]]:
     if "pcie" in sections:
         yield from each("pcie", seconds / 2.5)
     if "gemm" in sections:
-        yield from each("gemm", seconds)
+        yield from each("gemm", seconds, "bf16", "fp16", "fp32", "fp64", "tf32", "fp8", "int8")
     if "tensor" in sections:
         yield from (
             *each("tensor", seconds, "bf16", "fp16"),

@@ -24,13 +24,13 @@ phases:
     chunk_kib: [32, 128, 256]
     duration: 1s
   - workload: tensor
-    dtype: [bf16, fp8, fp6, fp4]
+    dtype: [bf16, fp16, fp8, fp6, fp4]
     duration: 4s
   - workload: gemm
     dtype: fp16       # a V100 has no bf16, so this is what judges it
     duration: 3s
   - workload: gemm
-    dtype: bf16
+    dtype: [bf16, fp8, fp4]
     duration: 4s
   # These come last, because any other load after them has to wait for new workers.
   - workload: sparse

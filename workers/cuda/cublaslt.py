@@ -7,12 +7,14 @@ from nvmath import CudaDataType
 from nvmath.bindings import cublas
 from nvmath.bindings import cublasLt as lt
 
-from fleet.workers.backend import NotApplicable
+from fleet.workers.backend import NotApplicable, Skipped
 from fleet.workers.cuda.job import Device
 from fleet.workers.cuda.memory import MIB, Buffer
+from fleet.workers.workloads.block_scales import BLOCK
 
 _WORKSPACE_BYTES = 32 * MIB  # what cuBLAS's manual recommends for Hopper
 _NOT_SUPPORTED = 15  # CUBLAS_STATUS_NOT_SUPPORTED
+_FP4_SINCE = 120_800  # cuBLAS 12.8
 
 # The types of the operands, the product, the arithmetic, and alpha and beta.
 _TYPES = {
@@ -22,6 +24,7 @@ _TYPES = {
     "fp16": ("16F", "16F", "32F", "32F"),
     "bf16": ("16BF", "16BF", "32F", "32F"),
     "fp8": ("8F_E4M3", "16BF", "32F", "32F"),
+    "fp4": ("4F_E2M1", "16BF", "32F", "32F"),
     "int8": ("8I", "32I", "32I", "32I"),
 }
 _SCALARS = {"64F": np.float64, "32F": np.float32, "32I": np.int32}
@@ -39,6 +42,8 @@ class Matmul:
 
     FP8 and INT8 are fast only if neither is. The algorithm is the heuristic's first choice, and not the
     fastest in a trial, so that all peers run the same one.
+
+    FP4 is block-scaled, and the caller fills `scales`. It follows cuBLAS's manual, and has never run.
     """
 
     def __init__(
@@ -55,6 +60,7 @@ class Matmul:
         self._set(lt.MatmulDescAttribute.TRANSB, cublas.Operation.T if across[0] else cublas.Operation.N)
         if dtype == "fp8":
             self._set(lt.MatmulDescAttribute.FAST_ACCUM, 1)
+        self.scales = self._block_scales(device, a, b) if dtype == "fp4" else ()
         self._a, self._b = (lt.matrix_layout_create(_type(operand), *extent) for extent in (a, b))
         self._product = lt.matrix_layout_create(_type(product), *c)
         for layout in (self._a, self._b, self._product):
@@ -72,6 +78,16 @@ class Matmul:
             *(self._beta.ctypes.data, c.address, self._product, c.address, self._product),
             *(self._choice.ptr, self._workspace.address, self._workspace.size, self._stream),
         )
+
+    def _block_scales(self, device: Device, a: Extent, b: Extent) -> tuple[Buffer, ...]:
+        """Return the buffers for the scales of A and B. The heuristic already needs their addresses."""
+        if lt.get_version() < _FP4_SINCE:
+            raise Skipped(f"FP4 needs cuBLAS 12.8 or later, and this is {self.name}")
+        scales = tuple(device.allocate(rows * length // BLOCK) for length, rows, _ in (a, b))
+        for name, buffer in zip("BA", scales, strict=True):  # our A is cuBLAS's B
+            self._set(lt.MatmulDescAttribute[f"{name}_SCALE_MODE"], lt.MatmulMatrixScale.VEC16_UE4M3)
+            self._set(lt.MatmulDescAttribute[f"{name}_SCALE_POINTER"], buffer.address)
+        return scales
 
     def _set(self, attribute: int, value: int) -> None:
         held = np.array([value], lt.get_matmul_desc_attribute_dtype(attribute))

@@ -215,6 +215,7 @@ dgx-b200: &b200  # assumed throughout: the H100, scaled to the published limits
     gemm fp32: {rate: 64, power_w: 860, uncore_w: 60}
     gemm tf32: {rate: 740, mhz: 1380, power_w: 1000, uncore_w: 90}
     gemm fp8: {rate: 2800, mhz: 1300, power_w: 1000, uncore_w: 90}
+    gemm fp4: {rate: 5300, mhz: 1280, power_w: 1000, uncore_w: 90}
     gemm int8: {rate: 2950, mhz: 1380, power_w: 1000, uncore_w: 90}
     gemm: {rate: 1420, mhz: 1300, power_w: 1000, uncore_w: 90}
     burn: {rate: 1420, mhz: 1300, power_w: 1000, uncore_w: 90}
@@ -277,6 +278,7 @@ dgx-spark:
     gemm fp32: {rate: 19, power_w: 60}
     gemm tf32: {rate: 42, power_w: 68}
     gemm fp8: {rate: 185, power_w: 68}
+    gemm fp4: {rate: 340, power_w: 68}
     gemm int8: {rate: 170, power_w: 68}
     gemm: {rate: 92, power_w: 68}
     burn: {rate: 92, power_w: 77}

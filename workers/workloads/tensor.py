@@ -1,6 +1,6 @@
 """The tensor cores at their limit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,8 +105,18 @@ def _build(device: Device, task: Task) -> Job:
     if task.params.get("method") == MANDELBROT:
         source = tensor_mandelbrot.source(device.capability, dtype)
         return tensor_mandelbrot.TensorMandelbrot(device, dtype, source)
-    choose = blackwell_variant if TENSOR.info.never_run(task.params, device.capability) else variant
-    return Tensor(device, dtype, choose(device.capability, dtype))
+    return Tensor(device, dtype, _chosen(device.capability, task.params))
+
+
+def _chosen(capability: str, params: Params) -> Variant:
+    choose = blackwell_variant if TENSOR.info.never_run(params, capability) else variant
+    return choose(capability, str(params["dtype"]))
+
+
+def _sources(capability: str, params: Params) -> list[Source]:
+    if params.get("method") == MANDELBROT:
+        return [tensor_mandelbrot.source(capability, str(params["dtype"]))]
+    return [_chosen(capability, params).source]
 
 
 def _method(written: object) -> str | None:
@@ -117,10 +127,16 @@ def _method(written: object) -> str | None:
     return None if word == PEAK else word
 
 
+def _complete(params: Params, given: Collection[str]) -> Params:
+    if params.get("method") != MANDELBROT or params["dtype"] in tensor_mandelbrot.TOLERANCE:
+        return params
+    if "dtype" in given:
+        raise ValueError(f"'method: {MANDELBROT}' runs in fp16 and fp64, and not in {params['dtype']}.")
+    return {**params, "dtype": "fp16"}
+
+
 def _lacks(capability: str, params: Params) -> str | None:
     dtype, known = str(params["dtype"]), (*TCGEN05, *BLOCK_SCALED)
-    if params.get("method") == MANDELBROT and dtype not in tensor_mandelbrot.TOLERANCE:
-        return f"the Mandelbrot iteration runs in FP16 and FP64, and not in {dtype.upper()}"
     if dtype in NARROW and capability and capability not in known:
         needs = f"compute capability {' or '.join(known)}"
         return f"the kernels for {dtype.upper()} need {needs}, and this GPU has {capability}"
@@ -137,5 +153,7 @@ TENSOR = Workload(
     info=WorkloadInfo(kind="tensor", full_clock=True, unvalidated=_BLACKWELL_KERNELS),
     demand=arithmetic_demand,
     lacks=_lacks,
+    complete=_complete,
+    sources=_sources,
     build=_build,
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from statistics import median
 
 from fleet.analysis.figures.trials import Trial
@@ -15,6 +16,7 @@ from fleet.studies.architecture.levels import levels, sm_groups
 STATED_SIZE = "L2, as the device states it"
 
 _DENSE = {names.SPARSE: "tensor", names.SPARSE_GEMM: "gemm"}
+DENSE_KINDS = tuple(_DENSE.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,13 +38,7 @@ class ModelSummary:
 
 def traits(trials: Iterable[Trial]) -> list[Trait]:
     """Return one GPU's traits from its correct steps at default settings. Of repeats, the last counts."""
-    latest = {trial.key._replace(repeat=0): trial for trial in trials if trial.live}.values()
-    correct = {(t.row.step, t.row.attempt) for t in latest if t.row.primary and t.row.status == "ok"}
-    rows = [
-        replace(t.row, workload=t.workload.kind)
-        for t in latest
-        if (t.row.step, t.row.attempt) in correct and t.row.value and not is_changed(t.row.params)
-    ]
+    rows = _correct_rows(trials)
     by_kind = grouped(rows, lambda row: row.workload)
     return [
         *_hierarchy(by_kind.get(names.LATENCY, [])),
@@ -53,13 +49,23 @@ def traits(trials: Iterable[Trial]) -> list[Trait]:
     ]
 
 
+def _correct_rows(trials: Iterable[Trial]) -> list[Measurement]:
+    latest = {trial.key._replace(repeat=0): trial for trial in trials if trial.live}.values()
+    correct = {(t.row.step, t.row.attempt) for t in latest if t.row.primary and t.row.status == "ok"}
+    return [
+        replace(t.row, workload=t.workload.kind)
+        for t in latest
+        if (t.row.step, t.row.attempt) in correct and t.row.value and not is_changed(t.row.params)
+    ]
+
+
 def summaries(fleet: FleetFigures) -> tuple[ModelSummary, ...]:
     studied = {trial.place for trial in fleet.all_trials if trial.is_of_study("architecture")}
     found = []
     own = (trial for trial in fleet.all_trials if trial.place in studied)
     for model, alike in grouped(own, lambda trial: trial.gpu.model if trial.gpu else None).items():
         gpus = grouped(alike, lambda trial: trial.place).values()
-        every = (trait for gpu in gpus for trait in traits(gpu))
+        every = (trait for gpu in gpus for trait in (*traits(gpu), *_precisions(_correct_rows(gpu))))
         by_name = grouped(every, lambda trait: (trait.workload, trait.subject, trait.quantity))
         medians = tuple(replace(same[0], value=median(t.value for t in same)) for same in by_name.values())
         never_run = dict.fromkeys(
@@ -117,6 +123,21 @@ def _pipelines(rows: Sequence[Measurement]) -> Iterator[Trait]:
         for unit, alike in grouped(own, lambda row: row.unit or "").items():
             quantity = "latency" if unit == names.CYCLES else "peak"
             yield Trait(names.PIPELINE, subject, quantity, max(row.value or 0 for row in alike), unit)
+
+
+def _precisions(rows: Sequence[Measurement]) -> Iterator[Trait]:
+    """Yield the dense rate in FP16 and in each narrower type, and what that type gains over FP16."""
+    plain = (row for row in rows if row.primary and row.params.keys() == {"dtype"})
+    loads = {(row.workload, row.params["dtype"]): row for row in plain if row.schedule == "together"}
+    for kind, dtype in product(DENSE_KINDS, ("fp16", "fp8", *names.NARROW)):
+        if not (row := loads.get((kind, dtype))):
+            continue
+        subject, rate = f"{kind} {dtype}", row.value or 0
+        yield Trait(kind, subject, "rate", rate, row.unit or "")
+        if (base := loads.get((kind, "fp16"))) and base.value:
+            yield Trait(kind, subject, "over FP16", rate / base.value, "times")
+        if row.per_watt:
+            yield Trait(kind, subject, "efficiency", row.per_watt, f"{row.unit} per W")
 
 
 def _sparse_gains(rows: Sequence[Measurement]) -> Iterator[Trait]:

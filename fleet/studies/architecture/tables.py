@@ -10,7 +10,7 @@ from fleet.records import architecture as names
 from fleet.records.results import Measurement
 from fleet.records.workloads import NEVER_RUN
 from fleet.sections import Block, Row, Section, table
-from fleet.studies.architecture.summary import ModelSummary, Trait, instruction_of, summaries
+from fleet.studies.architecture.summary import DENSE_KINDS, ModelSummary, Trait, instruction_of, summaries
 from fleet.studies.curves import curve_plots
 from fleet.studies.study import Study
 from fleet.text import counted, figure
@@ -28,6 +28,11 @@ _TRAIT_TABLES = (
         (names.PIPELINE,),
         "Latency is that of an instruction that waits for the one before. The peak is the best rate of all "
         "numbers of warps and of instructions in flight.",
+    ),
+    (
+        "Precisions",
+        DENSE_KINDS,
+        "tensor is the tensor cores alone, and gemm a whole product through cuBLASLt. FP4 is block-scaled.",
     ),
     ("2:4 sparsity", (names.SPARSE, names.SPARSE_GEMM), "Operations on the zeros are counted too."),
 )

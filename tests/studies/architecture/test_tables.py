@@ -36,7 +36,7 @@ def test_the_report_gives_the_study_and_marks_it(runs):
     assert traits["fp16 wgmma m64n256k16", "peak"] == 4096
     assert ("fp8 mma.sync m16n8k32 (emulated in FP16)", "latency") in traits
     tables = study_tables(ARCHITECTURE, report, page=True)
-    assert len(tables) == 5 and all("rough model" in table.title for table in tables)
+    assert len(tables) == 6 and all("rough model" in table.title for table in tables)
 
 
 def test_blackwell_has_fp4_tensor_memory_and_an_engine(runs):
