@@ -18,6 +18,7 @@ Trouble = Literal[
     "node-lost",
     "stopped",  # a signal or the end of the lease
     "peer",  # another rank of the collective failed
+    "command-failed",  # the site's own program did not start, exited with an error or ran out of time
 ]
 
 IN_USE = "somebody else is using the GPU"
@@ -62,6 +63,7 @@ class Measurement:
     mismatches: int | None = None  # None: nothing was compared
     checksum: str | None = None  # of the first answer; equal on all healthy GPUs of one model
     kernel: str | None = None  # what ran: "wgmma sm_90a 3fa9c1d2"
+    output: str | None = None  # the last lines that the site's own program printed
     # Only for a collective. Format 1 has none of these.
     group: str | None = None  # the same for all of its ranks
     ranks: int | None = None

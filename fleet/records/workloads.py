@@ -40,6 +40,7 @@ class WorkloadInfo:
     full_clock: bool = False  # a healthy GPU runs it at its highest clock or at its power limit
     tests_memory: bool = False  # it writes and reads back nearly all of the GPU's memory
     library_bound: bool = False  # the rate depends on a library's version, which the column `kernel` names
+    external: bool = False  # it runs the site's own program, whose failures and rates have rules of their own
     switches_clock: bool = False  # it switches to and from `sm_clock_mhz` instead of holding that clock
     reference_params: Params = field(default_factory=dict)  # the numbers that the reference was measured with
     unvalidated: tuple[Unvalidated, ...] = ()

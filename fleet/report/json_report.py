@@ -30,7 +30,8 @@ RESULT_KEYS = """
     thermal_throttled_share hardware_slowdown_share pcie_gen pcie_width setting_held peer_power_w start end
     start_delay_s"""
 # In the CSV, these follow the verdict.
-LATER_RESULT_KEYS = "shared_share starved_share hidden_sharing group ranks link port alone gpu_direct waited"
+LATER_RESULT_KEYS = """
+    shared_share starved_share hidden_sharing group ranks link port alone gpu_direct waited output"""
 RESULT = document_of("Result", Measurement, f"{RESULT_KEYS} {LATER_RESULT_KEYS}", start=Time, end=Time)
 THERMAL = document_of("Thermal", GpuHeat, "k_per_w low high time_constant_s behind reason")
 COUPLING = document_of("Coupling", Coupling, "node source target k_per_w low high", reason=str | None)

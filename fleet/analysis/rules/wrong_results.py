@@ -85,6 +85,7 @@ def _wrong(trial: Trial) -> str | None:
 def _alike(trials: Iterable[Trial]) -> list[list[Trial]]:
     """Group the trials that must give the same checksum."""
     own = (t for t in trials if t.gpu and t.row.primary and t.row.checksum and t.participants == "gpu")
+    own = (trial for trial in own if not trial.workload.external)  # see commands.py
     return list(
         grouped(
             own, lambda t: (t.run, t.key, t.gpu and (t.gpu.model, t.gpu.memory_mib), t.row.kernel)
