@@ -4,7 +4,7 @@ phases:
   - {workload: fma, dtype: [fp64, fp32, fp16, bf16], duration: 2s}
   - {workload: stream, op: [copy, scale, add, triad], duration: 2s}
   - {workload: tensor, dtype: [fp64, tf32, fp16, bf16, fp8, int8, fp6, fp4], duration: 3s}
-  - {workload: gemm, dtype: [fp64, fp32, tf32, fp16, bf16, fp8, int8], duration: 3s}
+  - {workload: gemm, dtype: [fp64, fp32, tf32, fp16, bf16, fp8, int8, fp4], duration: 3s}
 
   - {workload: latency, duration: 1s}
   - {workload: cache, level: [shared, l1, l2, tmem], duration: 1s}

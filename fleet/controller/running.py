@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,8 @@ from fleet.cluster.options import ClusterOptions
 from fleet.controller.options import RunOptions
 from fleet.controller.session import Inventory, Session
 from fleet.controller.signals import Signals
+from fleet.planning.allowed_settings import allowed_plan
+from fleet.planning.balance import check_budgets
 from fleet.planning.loading import load_plan
 from fleet.planning.next_step import PlannedStep, Planner, stages_for
 from fleet.planning.outcomes import Outcome, earlier_outcomes
@@ -89,11 +92,8 @@ def _header(name: str, options: RunOptions, sample_hz: float) -> Header:
 
 
 def _run_steps(plan: Plan, header: Header, session: Session, outcomes: list[Outcome]) -> None:
-    if plan.changes_settings and not session.options.cluster.allow_clock_changes:
-        raise UsageError(
-            f"The plan '{plan.name}' changes clocks or power limits. Allow that with --allow-clock-changes. "
-            "They are put back after each step; a clock lock that was there before is removed."
-        )
+    allow, skip = session.options.cluster.allow_clock_changes, session.options.skip_clock_changes
+    plan = allowed_plan(plan, allow, skip, resumed=bool(header.starts))
     workloads = [info for info in plan.workloads.values() if info.limit != "none"]
 
     def accept(found: Inventory) -> Inventory:
@@ -106,13 +106,15 @@ def _run_steps(plan: Plan, header: Header, session: Session, outcomes: list[Outc
             raise UsageError(str(lacks[0]))
         return inventory
 
-    with session.open(plan.described_in(header), accept, plan.changes_settings) as runner:
+    check_settings = partial(check_budgets, plan) if plan.changes_settings else None
+    with session.open(plan.described_in(header), accept, check_settings) as runner:
         gpus = (g for n in runner.inventory for g in n.gpus if g.selected and not why_not_loadable(n, g))
         with_peers = any(info.participants != "gpu" for info in workloads)
         runner.begin(plan.sample_hz, gpus if workloads else (), with_peers=with_peers)
         planner = Planner(plan, outcomes)
         while not runner.stopping() and (planned := planner.next_step(runner.inventory)):
             planner.add(runner.run_step(planned))
+        runner.end_balance()
 
 
 def _resumed_inventory(header: Header, found: Inventory) -> Inventory:

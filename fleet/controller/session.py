@@ -43,9 +43,15 @@ class Session:
 
     @contextmanager
     def open(
-        self, header: Header, accept: Callable[[Inventory], Inventory] = tuple, changes_settings: bool = False
+        self,
+        header: Header,
+        accept: Callable[[Inventory], Inventory] = tuple,
+        check_settings: Callable[[Inventory], None] | None = None,
     ) -> Iterator[StepRunner]:
-        """`accept` may change the inventory, or raise UsageError before anything is written or loaded."""
+        """`accept` may change the inventory, or raise UsageError before anything is written or loaded.
+
+        So may `check_settings`, which a plan gives if it changes any. It sees what the GPUs support.
+        """
         options, signals = self.options, self.signals
         require_driver(options)
         with open_cluster(options.cluster, options.simulation, signals.check) as cluster:
@@ -55,8 +61,9 @@ class Session:
             runner = StepRunner(cluster, inventory, clock, options.cluster.pace, signals)
             if self.observer:  # a command gives its verdict in this process
                 runner.idle_imports += _ANALYSIS
-            if changes_settings:
+            if check_settings:
                 require_privilege(runner)
+                check_settings(runner.inventory)
             start = Start(
                 time=datetime.fromtimestamp(clock.now(), UTC),
                 inventory=runner.inventory,

@@ -9,7 +9,7 @@ from typing import Any
 
 from fleet.cluster.interface import Cluster
 from fleet.controller.clocks import RunClock
-from fleet.controller.monitor_clients import MonitorClients
+from fleet.controller.monitor_clients import MonitorClient, MonitorClients
 from fleet.controller.progress import progress_of
 from fleet.controller.recorder import Recorder, merge_batches
 from fleet.controller.signals import Signals
@@ -25,6 +25,7 @@ from fleet.records.steps import StartSignal, Step, Task
 from fleet.workers.load_worker import without_figure
 
 STOP_S = 6.0  # how long the loads may take to stop and report before their workers are killed
+PUT_BACK_S = 40.0  # longer than a node waits for its driver to lower some limits and raise the others
 SIMULATED_GAP_S = 0.5  # between two steps, on the virtual clock
 _SYNC_ROUNDS = 8
 _IMPORT_S = 0.5  # the longest that one of the idle imports takes
@@ -76,6 +77,8 @@ class StepRunner:
 
     def run_step(self, planned: PlannedStep) -> Outcome:
         step = planned.step
+        if self._planned and self._planned.step.balance != step.balance:
+            self.end_balance()
         self._planned, self._started, self._results = planned, None, []
         self._add_results(planned.left_out)
         if planned.runs:
@@ -91,6 +94,11 @@ class StepRunner:
         return Outcome(
             step=step.id, attempt=step.attempt, results=tuple(self._results), retest=planned.retest
         )
+
+    def end_balance(self) -> None:
+        """Have the nodes put back the power limits that they keep from one step of a balance to the next."""
+        holding = [node for node in self.monitors if node.order.step and node.order.step.balance]
+        self._stop_nodes(holding, STOP_S if self.stopping() else PUT_BACK_S)
 
     def _prepare(self, step: Step) -> None:
         self._pool.start_for(step.tasks, self._present())
@@ -136,16 +144,18 @@ class StepRunner:
         return min(0.015 * len(self.inventory) + 0.006 * len(step.tasks), 1.0) + min(4 * slowest_s, 2.0)
 
     def _stop(self) -> None:
-        unfinished = [node for node in self.monitors if node.order.step and not node.reached("done")]
-        for node in unfinished:
-            node.send(stop=True)
-        deadline = time.monotonic() + STOP_S
-        while time.monotonic() < deadline and any(
-            not node.reached("done") for node in unfinished if node.name in self.monitors.alive
-        ):
-            self._poll(0.05)
+        self._stop_nodes([n for n in self.monitors if n.order.step and not n.reached("done")], STOP_S)
         if self._started is not None and self._planned:
             self.note("step-end", self._planned.step.label)
+
+    def _stop_nodes(self, nodes: Sequence[MonitorClient], within_s: float) -> None:
+        for node in nodes:
+            node.send(stop=True)
+        deadline = time.monotonic() + within_s
+        while time.monotonic() < deadline and any(
+            not node.reached("done") for node in nodes if node.name in self.monitors.alive
+        ):
+            self._poll(0.05)
 
     def _poll_until(self, reached: Callable[[], bool], due: float = 0.0, *, idle: bool = False) -> None:
         """Poll slowly before `due`, quickly around it, and slowly again if the wait goes on.

@@ -12,7 +12,7 @@ from fleet.workers.architecture.problems import two_of_four
 from fleet.workers.backend import Summary
 from fleet.workers.cuda.compiler import Source
 from fleet.workers.cuda.job import Device
-from fleet.workers.workloads.gemm import Gemm, Multiplier
+from fleet.workers.workloads.gemm import Gemm, Multiplier, periods
 from fleet.workers.workloads.operands import operands
 from fleet.workers.workloads.tensor import Tensor, Variant
 
@@ -47,7 +47,8 @@ class SparseGemm(Gemm):
     def _library(self, device: Device, size: int, depth: int) -> Multiplier:
         return device.sparse_matmul(self._dtype, size, depth)
 
-    def _numbers(self) -> list[NDArray[Any]]:
-        fours = operands(self._dtype, 4 * _FOURS).reshape(-1, 4)
+    @staticmethod
+    def _numbers(dtype: str) -> list[NDArray[Any]]:
+        fours = operands(dtype, 4 * _FOURS).reshape(-1, 4)
         fours[np.random.default_rng(0).random(fours.shape).argsort(axis=1) < 2] = 0
-        return [fours.ravel(), super()._numbers()[1]]
+        return [fours.ravel(), periods(dtype)[1]]

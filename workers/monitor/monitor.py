@@ -14,6 +14,7 @@ from fleet.records.series import Samples
 from fleet.records.steps import Task
 from fleet.workers.backend import Sensors
 from fleet.workers.messages import Message
+from fleet.workers.monitor.balance_step import BalanceStep
 from fleet.workers.monitor.conditions import believable
 from fleet.workers.monitor.node_step import NodeStep
 from fleet.workers.monitor.outbox import Outbox
@@ -113,7 +114,11 @@ class Monitor:
         if not current or (current.step.id, current.step.attempt) != (step.id, step.attempt):
             self._renew()
             kind = NodeStepWithSettings if any(task.swept for task in step.tasks) else NodeStep
+            kind = BalanceStep if step.balance else kind
+            last = current
             current = kind(step, self._workers, self._gpus, self._sensors, self._outbox, self._until)
+            if isinstance(last, BalanceStep) and isinstance(current, BalanceStep):
+                current.limits = last.limits
             self._current = current
         if order.stop:
             current.stop()
@@ -129,7 +134,8 @@ class Monitor:
             worker.renew(self._lease_end + _RENEW_S)
 
     def _keep_lease(self, now: float) -> None:
-        if not self._current or self._current.stage == "done":
+        holds_limits = isinstance(self._current, BalanceStep) and self._current.limits.held
+        if not self._current or (self._current.stage == "done" and not holds_limits):
             return
         if now > self._lease_end:
             self._lease_end = math.inf

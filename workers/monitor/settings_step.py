@@ -16,6 +16,7 @@ from fleet.workers.messages import Finished, Message
 from fleet.workers.monitor.metering import SettingConditions
 from fleet.workers.monitor.node_step import NodeStep
 from fleet.workers.monitor.task_state import Deadlines, TaskState
+from fleet.workers.refusals import OverBudget
 from fleet.workers.workloads.catalogue import info_of
 
 ANSWER_S = 15.0  # for the keeper to start and the driver to act
@@ -66,6 +67,11 @@ class NodeStepWithSettings(NodeStep):
             return "preparing"
         return "running" if stage == "done" and self._progress != "restored" else stage
 
+    @property
+    def _load_stage(self) -> Literal["preparing", "ready", "running", "done"]:
+        """The stage of the loads alone, whatever the settings do."""
+        return super().stage
+
     def start(self, signal: StartSignal) -> None:
         if self._signal:
             return
@@ -91,9 +97,7 @@ class NodeStepWithSettings(NodeStep):
 
     def check(self, passed_s: float, deadlines: Deadlines) -> None:
         super().check(passed_s, deadlines)
-        if time.monotonic() > self._renewed + _RENEW_S and self._progress != "restored":
-            self._renewed = time.monotonic()
-            self._controls.renew()
+        self._renew_lease()
         if (self._cut_short or super().stage == "done") and self._progress not in ("restoring", "restored"):
             self._calls = PendingCalls({uuid: self._controls.restore(uuid) for uuid in self._changed})
             self._progress = "restoring"
@@ -106,6 +110,11 @@ class NodeStepWithSettings(NodeStep):
             else:
                 self._report_unrestored(failures)
             self._progress = "set" if self._progress == "setting" else "restored"
+
+    def _renew_lease(self) -> None:
+        if time.monotonic() > self._renewed + _RENEW_S and self._progress != "restored":
+            self._renewed = time.monotonic()
+            self._controls.renew()
 
     def _set(self) -> None:
         loaded = (state for state in self._open() if is_changed(state.task.params))
@@ -120,13 +129,14 @@ class NodeStepWithSettings(NodeStep):
         for state in self._open():
             if refusal := next((refusals[uuid] for uuid in _ends(state) if uuid in refusals), None):
                 status = "not-applicable" if isinstance(refusal, NotApplicable) else "skipped"
-                self._end_load(state, status=status, trouble=None, reason=str(refusal))
+                trouble = "peer" if isinstance(refusal, OverBudget) else None
+                self._end_load(state, status=status, trouble=trouble, reason=str(refusal))
                 state.ready = False
 
-    def _report_unrestored(self, failures: Mapping[str, Exception]) -> None:
+    def _report_unrestored(self, failures: Mapping[str, Exception], what: str = "") -> None:
         for uuid, error in failures.items():
             if not isinstance(error, InUse):  # InUse: another run has changed it, and we have not
-                gpu, message = self._by_uuid[uuid], f"{self._changed[uuid]} was not put back: {error}"
+                gpu, message = self._by_uuid[uuid], f"{what or self._changed[uuid]} was not put back: {error}"
                 self._outbox.events.append(Event.about(gpu, self._until, "unrestored", message))
 
 

@@ -63,5 +63,7 @@ FMA = Workload(
     info=WorkloadInfo(kind="fma", full_clock=True),
     demand=lambda params: Demand("fma", str(params["dtype"])),
     lacks=lacking({"bf16": 8.0}, "multiply-adds"),
+    precompute=lambda params: _orbits(str(params["dtype"])),
+    sources=lambda capability, params: [source(str(params["dtype"]))],
     build=Fma,
 )
