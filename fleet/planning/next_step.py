@@ -11,6 +11,7 @@ from fleet.planning.exclusions import Exclusions
 from fleet.planning.outcomes import Outcome, groups_in
 from fleet.planning.plan import Plan
 from fleet.planning.precompile import with_precompiling
+from fleet.planning.reachable import highest_clock_mhz, reachable
 from fleet.planning.retesting import gpus_to_retest, with_retest_windows
 from fleet.planning.stages import Stage, stages
 from fleet.planning.tasks import Assignment
@@ -56,7 +57,7 @@ class Planner:
         self._read = 0  # so many outcomes have gone into `_exclusions` and `_confirmed`
         self._exclusions = Exclusions()
         self._confirmed: set[Suspicion] = set()
-        self._stages: dict[tuple[int, int], _Stages] = {}  # by the size of the fleet
+        self._stages: dict[tuple[int, int, int], _Stages] = {}  # by the fleet's size and highest clock
         for outcome in outcomes:
             self.add(outcome)
 
@@ -66,8 +67,8 @@ class Planner:
 
     def next_step(self, inventory: tuple[NodeInfo, ...]) -> PlannedStep | None:
         """Return the step that follows the outcomes so far, or None at the plan's end."""
-        if (size := _size(inventory)) not in self._stages:
-            self._stages[size] = _Stages(stages(self._plan, *size))
+        if (size := (*_size(inventory), highest_clock_mhz(inventory))) not in self._stages:
+            self._stages[size] = _Stages(reachable(stages(self._plan, *size[:2]), size[2]))
         known, header = self._stages[size], _header(self._plan, inventory)
         self._read_outcomes(header)
         last = self._outcomes[-1] if self._outcomes and not self._outcomes[-1].before_resume else None
@@ -124,7 +125,8 @@ class Planner:
             label = f"{label}, again"
         else:
             finished = frozenset[str | None]().union(*(outcome.finished for outcome in tried))
-            tasks = _with_other_ranks(tasks, {task.uuid for task in tasks} - finished)
+            if not stage.balance:  # which starts again on the nodes that have not finished all of it
+                tasks = _with_other_ranks(tasks, {task.uuid for task in tasks} - finished)
             left_out = [row for row in left_out if row.uuid not in finished]
         loaded_s = max((task.windows[-1].end_s for task in tasks), default=0.0)
         if phase.steady:
@@ -134,7 +136,7 @@ class Planner:
         else:
             duration_s = loaded_s + phase.rest_s
         step = Step(id=stage.id, attempt=attempt, label=label, duration_s=duration_s, steady=phase.steady)
-        return replace(step, tasks=tuple(tasks)), tuple(left_out)
+        return replace(step, tasks=tuple(tasks), balance=stage.balance), tuple(left_out)
 
 
 class _Stages:
@@ -160,6 +162,8 @@ def _header(plan: Plan, inventory: tuple[NodeInfo, ...]) -> Header:
 
 
 def _with_other_ranks(tasks: list[Task], uuids: Collection[str | None]) -> list[Task]:
-    """Return the tasks of these GPUs, and of the other ranks of their collectives."""
+    """Return the tasks of these GPUs, of the other ranks of their collectives, and of their balances."""
+    balanced = {task.node for task in tasks if task.node_limits and task.uuid in uuids}
+    uuids = {*uuids, *(task.uuid for task in tasks if task.node in balanced)}
     groups = {task.group.name for task in tasks if task.group and task.uuid in uuids}
     return [task for task in tasks if task.uuid in uuids or (task.group and task.group.name in groups)]

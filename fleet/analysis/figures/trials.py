@@ -1,11 +1,11 @@
 """Result rows grouped into trials. A trial is one measurement of one GPU, with every attempt at it."""
 
 import math
-from collections import Counter
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from fleet.analysis.figures.pcie import built_width
@@ -30,7 +30,7 @@ class MeasureKey(NamedTuple):
     x: float | None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Trial:
     key: MeasureKey
     workload: WorkloadInfo
@@ -47,29 +47,30 @@ class Trial:
     members: int = 0  # of such a collective: its nodes, or the two ports of a rail
     ceiling: float | None = None  # of a collective between nodes: the most that the ports carry
 
-    @cached_property
-    def row(self) -> Measurement:
-        """The attempt that counts, which is the last one that ran."""
-        return next((row for row in reversed(self.attempts) if row.status != "skipped"), self.attempts[-1])
+    # These follow from the above. Nearly every rule reads them for every trial, so they are worked out once.
+    row: Measurement = field(init=False)  # the attempt that counts, which is the last one that ran
+    place: Place = field(init=False)
+    timed: list[Measurement] = field(init=False)  # the attempts that gave a value
+    live: bool = field(init=False)  # our own load measured it; otherwise it was imported
+    # Who earned the rate together. Another tool's figure is of one GPU or node, unless it has ranks.
+    participants: str = field(init=False)
+    never_run: bool = field(init=False)  # its kernel was compiled for such a GPU and had never run on one
 
-    @cached_property
-    def place(self) -> Place:
-        return self.attempts[0].node, self.gpu.index if self.gpu else None
-
-    @cached_property
-    def timed(self) -> list[Measurement]:
-        """The attempts that gave a value."""
-        return [row for row in self.attempts if row.status == "ok" and row.value is not None]
-
-    @property
-    def live(self) -> bool:
-        """Whether our own load measured it. Otherwise it was imported."""
-        return self.header.source != "imported"
-
-    @property
-    def participants(self) -> str:
-        """Who earned the rate together. Another tool's figure is of one GPU or node, unless it has ranks."""
-        return self.workload.participants if self.live or self.attempts[0].ranks else "gpu"
+    def __post_init__(self) -> None:
+        attempts, gpu, workload, put = self.attempts, self.gpu, self.workload, object.__setattr__
+        first, last, live = attempts[0], attempts[-1], self.header.source != "imported"
+        if first is last and first.status == "ok" and first.value is not None:
+            timed = [first]
+        else:
+            timed = [row for row in attempts if row.status == "ok" and row.value is not None]
+            last = next((row for row in reversed(attempts) if row.status != "skipped"), last)
+        capability = gpu.compute_capability if gpu else None
+        put(self, "row", last)
+        put(self, "place", (first.node, gpu.index if gpu else None))
+        put(self, "timed", timed)
+        put(self, "live", live)
+        put(self, "participants", workload.participants if live or first.ranks else "gpu")
+        put(self, "never_run", live and workload.never_run(first.params, capability))
 
     @property
     def label(self) -> str:
@@ -84,12 +85,6 @@ class Trial:
         )
 
     @property
-    def never_run(self) -> bool:
-        """Whether its kernel was compiled for such a GPU and had never run on one."""
-        capability = self.gpu.compute_capability if self.gpu else None
-        return self.live and self.workload.never_run(self.attempts[0].params, capability)
-
-    @property
     def unproved(self) -> bool:
         return self.never_run and not self.proved
 
@@ -101,8 +96,10 @@ class Trial:
     @property
     def measured_in(self) -> datetime:
         """The start or resume of its run in which it was measured."""
+        if len(self.header.starts) == 1:
+            return self.header.starts[0].time
         starts = [start.time for start in self.header.starts]
-        began = self.row.start if self.live and len(starts) > 1 else None
+        began = self.row.start if self.live else None
         return max((t for t in starts if began and t.timestamp() <= began), default=starts[-1])
 
     @property
@@ -121,28 +118,35 @@ class Trial:
 def trials_of(rows: Iterable[Measurement], header: Header, run: int = 0) -> list[Trial]:
     gpus = {gpu.place: gpu for gpu in all_gpus(tuple(_with_known_slots(n, header) for n in header.inventory))}
     nodes = {node.name: node for node in header.inventory}
-    repeats: Counter[Hashable] = Counter()
+    repeats: dict[Hashable, int] = {}
     trials = []
     by_measurement = grouped(
         _without_replaced_skips(with_busy_ranks(list(rows), header)),
-        lambda row: (row.node, row.index, row.step, row.metric, row.peer, row.x),
+        attrgetter("node", "index", "step", "metric", "peer", "x"),
     )
+    key_of = cache(MeasureKey)  # all GPUs share each key
+
+    @cache
+    def width_of(node: str, index: int, width: int | None) -> int | None:
+        return built_width(gpus[node, index], width, nodes[node])
+
     for attempts in by_measurement.values():
         row = attempts[0]
         workload = header.workload(row.workload)
         # A search keeps to one partner, so its default setting is not a repeat of a round of all pairs.
         searched = workload.participants != "gpu" and SEARCH_MARK in row.step
         load = row.workload, tuple(sorted(row.params.items())), SEARCH_MARK if searched else row.schedule
-        alike = row.node, row.index, load, row.metric, row.peer, row.x
-        repeats[alike] += 1
+        key = key_of(*load, 0, row.metric, row.x)
+        alike = row.node, row.index, key, row.peer
+        repeat = repeats[alike] = repeats.get(alike, -1) + 1
         gpu = gpus.get((row.node, row.index))
         trials.append(
             Trial(
-                key=MeasureKey(*load, repeats[alike] - 1, row.metric, row.x),
+                key=key_of(*load, repeat, row.metric, row.x) if repeat else key,
                 workload=workload,
                 attempts=tuple(attempts),
                 gpu=gpu,
-                built_width=built_width(gpu, row.pcie_width, nodes[row.node]) if gpu else None,
+                built_width=width_of(row.node, row.index, row.pcie_width) if gpu else None,
                 header=header,
                 run=run,
             )
@@ -185,6 +189,8 @@ def _with_known_slots(node: NodeInfo, header: Header) -> NodeInfo:
 
 def _without_replaced_skips(rows: list[Measurement]) -> list[Measurement]:
     """Leave out the `skipped` rows of what a resumed run measured later."""
+    if not any(row.status == "skipped" for row in rows):
+        return rows
     last = {(row.node, row.index, row.step): at for at, row in enumerate(rows) if row.primary}
     return [
         row
