@@ -55,6 +55,7 @@ _TROUBLES = {
     "crash": _error("crashed"),
     "overheat": _error("overheated"),
     "wrong-results": _error("wrong results"),
+    "inconclusive": _error("results disagree"),
     "no-memory": _error("out of memory"),
     "driver": UNREADABLE,
     "ecc-uncorrected": _error("ECC uncorrected"),

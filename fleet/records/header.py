@@ -11,7 +11,7 @@ from fleet.records.format_1 import FORMAT_1_WORKLOADS
 from fleet.records.inventory import NodeInfo
 from fleet.records.workloads import WorkloadInfo
 
-FORMAT = 2
+FORMAT = 3
 
 Source = Literal["measured", "simulated", "imported"]
 State = Literal["running", "complete", "stopped", "failed"]  # a killed run stays "running"

@@ -1,5 +1,8 @@
 """One row of `results.parquet`."""
 
+import hashlib
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,6 +12,7 @@ Status = Literal["ok", "not-applicable", "skipped", "error"]
 
 Trouble = Literal[
     "wrong-results",  # the rate is kept, but the computed answer was wrong
+    "inconclusive",  # its results disagree in a way that a bug in the kernel or the library would explain too
     "hang",
     "crash",  # a CUDA error, an exception or the worker's death
     "lost",  # the GPU stopped answering
@@ -62,6 +66,7 @@ class Measurement:
     hidden_sharing: str | None = None  # "MPS" or "a vGPU", under which others may use the GPU unseen
     mismatches: int | None = None  # None: nothing was compared
     checksum: str | None = None  # of the first answer; equal on all healthy GPUs of one model
+    checksum_parts: str | None = None  # JSON: the checksum of each tensor or class of instruction, in order
     kernel: str | None = None  # what ran: "wgmma sm_90a 3fa9c1d2"
     output: str | None = None  # the last lines that the site's own program printed
     # Only for a collective. Format 1 has none of these.
@@ -123,3 +128,15 @@ class Measurement:
             schedule=task.schedule,
             **figures,
         )
+
+
+def join_checksums(parts: Mapping[str, str]) -> tuple[str, str]:
+    """Return the columns `checksum` and `checksum_parts`."""
+    text = json.dumps(parts, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:16], text
+
+
+def first_difference(one: Measurement, other: Measurement) -> str | None:
+    """Return the name of the first part in which the two checksums differ, if they have parts."""
+    own, theirs = (json.loads(row.checksum_parts or "{}") for row in (one, other))
+    return next((name for name, checksum in own.items() if theirs.get(name, checksum) != checksum), None)

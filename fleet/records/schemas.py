@@ -2,9 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,9 @@ from fleet.records.events import Event
 from fleet.records.results import Measurement
 
 TIME = pa.timestamp("us", tz="UTC")
+
+Record = TypeVar("Record", Measurement, Event)
+_RECORDS_AT_ONCE = 256  # so that they stay in the processor's cache while they are filled
 
 SENSORS = pa.schema(
     [
@@ -41,7 +43,7 @@ GPU_IS_LOST, RESET_REQUIRED, UNKNOWN_ERROR = 15, 16, 999
 NEW_IN_FORMAT_2 = frozenset(
     {"nvml_error", "shared_share", "starved_share", "hidden_sharing", "duration_s"}
     | {"group", "ranks", "link", "port", "alone", "gpu_direct", "waited"}
-    | {"output"}  # since format 3
+    | {"output", "checksum_parts"}  # since format 3
 )
 
 # One node's samples. On disk `gpu`, the index, moves into the folder's name.
@@ -101,22 +103,34 @@ def to_batch(records: Sequence[Measurement] | Sequence[Event], schema: pa.Schema
     return pa.record_batch([column(field) for field in schema], schema=schema)
 
 
-def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
-    def values(name: str) -> list[Any]:
-        column = table[name]
-        if column.type == TIME:
-            return [None if t is None else t / 1e6 for t in column.cast(pa.int64()).to_pylist()]
-        if name == "params":
-            return list(map(cache(json.loads), column.to_pylist()))
-        return [None] * len(column) if column.null_count == len(column) else list(column.to_pylist())
+def _values(column: pa.ChunkedArray, name: str) -> list[Any]:
+    if column.null_count == len(column):
+        return [None] * len(column)
+    if column.type == TIME:
+        return [None if t is None else t / 1e6 for t in column.cast(pa.int64()).to_pylist()]
+    if column.type != pa.string():
+        return list(column.to_pylist())
+    # Equal texts share one object, which saves memory and makes them quick to compare and to look up.
+    encoded = column.combine_chunks().dictionary_encode()
+    texts = [*map(json.loads if name == "params" else sys.intern, encoded.dictionary.to_pylist()), None]
+    return list(map(texts.__getitem__, encoded.indices.fill_null(-1).to_pylist()))
 
-    names = list(map(sys.intern, table.column_names))  # interned keywords are matched faster
-    return (dict(zip(names, row, strict=True)) for row in zip(*map(values, names), strict=True))
+
+def _records(record: type[Record], table: pa.Table) -> tuple[Record, ...]:
+    """Fill the records' slots a column at a time. A frozen class's own `__init__` takes five times as long."""
+    records = tuple(object.__new__(record) for _ in range(table.num_rows))
+    columns = [(getattr(record, name).__set__, _values(table[name], name)) for name in record.__annotations__]
+    for first in range(0, len(records), _RECORDS_AT_ONCE):
+        part = slice(first, first + _RECORDS_AT_ONCE)
+        some = records[part]
+        for set_field, values in columns:
+            list(map(set_field, some, values[part]))
+    return records
 
 
 def to_measurements(table: pa.Table) -> tuple[Measurement, ...]:
-    return tuple(Measurement(**row) for row in _rows(table))
+    return _records(Measurement, table) if table.num_rows else ()
 
 
 def to_events(table: pa.Table) -> tuple[Event, ...]:
-    return tuple(Event(**row) for row in _rows(table))
+    return _records(Event, table) if table.num_rows else ()

@@ -39,6 +39,7 @@ class WorkloadInfo:
     listed: bool = True  # False: unless its rate is judged, only its study shows it
     full_clock: bool = False  # a healthy GPU runs it at its highest clock or at its power limit
     tests_memory: bool = False  # it writes and reads back nearly all of the GPU's memory
+    tests_results: bool = False  # it is there to find wrong results, so right ones make a GPU tested
     library_bound: bool = False  # the rate depends on a library's version, which the column `kernel` names
     external: bool = False  # it runs the site's own program, whose failures and rates have rules of their own
     switches_clock: bool = False  # it switches to and from `sm_clock_mhz` instead of holding that clock

@@ -46,6 +46,7 @@ class Demand:
 
     unit: Literal["none", "fma", "tensor", "memory", "pcie", "nvlink", "network"]
     variant: str | None = None  # a data type, a STREAM operation or a direction
+    scale: float | None = None  # where the rate has a unit of its own: how much of that one TFLOP gives
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
