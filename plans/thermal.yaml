@@ -1,5 +1,5 @@
 name: thermal
-description: Who heats whom, and how well each GPU is cooled. 4.4 minutes for 8 GPUs, 8.7 for 16.
+description: Who heats whom, and how well each GPU is cooled. 4.9 minutes for 8 GPUs, 9.1 for 16.
 sample_hz: 10
 phases:
   - workload: idle
@@ -8,7 +8,8 @@ phases:
     dtype: fp16       # every architecture since Volta has it
     schedule: coded
     duration: 16s     # of one pattern
-  # The rate of `tensor` is not judged on a B200, so this step judges the speed.
+  # The rate of `tensor` is not judged on a B200, so this step judges the speed. It lasts until the GPUs are
+  # warm, and so also shows what the slowest of them costs.
   - workload: gemm
     dtype: fp16
-    duration: 3s
+    duration: 30s

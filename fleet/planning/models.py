@@ -3,7 +3,7 @@
 import difflib
 from dataclasses import replace
 from functools import cache, partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, create_model, field_validator, model_validator
 
@@ -102,6 +102,7 @@ class PlanModel(StrictModel):
     thresholds: ThresholdsModel = ThresholdsModel()
     repeat: Annotated[int, Field(ge=1, le=MOST_STEPS)] = 1
     shuffle: ShuffleModel | None = None
+    study: Literal["dgx"] | None = None
     phases: Annotated[list[dict[str, Any]], Field(min_length=1)]
 
 
@@ -124,6 +125,7 @@ class PhaseModel(StrictModel):
     memory_clock_mhz: Annotated[Values | str, BeforeValidator(partial(parse_knob, MEMORY_CLOCK))] = ()
     power_limit_w: Annotated[Values | str, BeforeValidator(partial(parse_knob, POWER_LIMIT))] = ()
     max_pairs: Annotated[int, Field(ge=1)] | None = None
+    rounds: Annotated[int, Field(ge=1)] | None = None
     max_slowdown: Annotated[float | None, BeforeValidator(_percent)] = None
     budget_w: Annotated[Budget | None, BeforeValidator(parse_budget)] = None
     max_power_limit_w: Annotated[float, BeforeValidator(parse_watts)] = 0.0
@@ -137,6 +139,8 @@ class PhaseModel(StrictModel):
             raise ValueError("period only goes with 'schedule: pulse'.")
         if self.max_pairs and info_of(self.workload).participants != "group":
             raise ValueError("max_pairs only goes with a collective, such as allreduce.")
+        if self.rounds and info_of(self.workload).participants != "pair":
+            raise ValueError("rounds only goes with copies between pairs of GPUs, such as p2p.")
         if steady and self.schedule in ("coded", "pulse"):
             raise ValueError(f"temperatures never settle under '{self.schedule}'. Give a duration.")
         if info_of(self.workload).participants != "gpu" and (steady or self.schedule != "together"):
@@ -183,15 +187,17 @@ class PhaseModel(StrictModel):
 
     def phase(self) -> Phase:
         values = ((p.name, getattr(self, p.name)) for p in WORKLOADS[self.workload].parameters)
+        params = {name: value for name, value in values if value is not None}
         return Phase(
             workload=self.workload,
-            params={name: value for name, value in values if value is not None},
+            params=WORKLOADS[self.workload].complete(params, self.model_fields_set),
             schedule=self.schedule,
             duration_s=self.max_duration if self.duration == STEADY else float(self.duration),
             steady=self.duration == STEADY,
             rest_s=self.rest,
             period_s=self.period,
             max_pairs=self.max_pairs,
+            rounds=self.rounds,
             sweep=self._sweep(),
         )
 

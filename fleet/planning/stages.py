@@ -78,6 +78,7 @@ def _stages_of(phase: Phase, number: int, gpus: int, nodes: int) -> Iterator[Sta
         yield from _until_steady(whole, gpus)
     elif phase.info.participants == "pair" and gpus > 1:
         rounds = round_count(gpus) * (1 if phase.params.get("direction") == "both" else 2)
+        rounds = min(rounds, phase.rounds or rounds)
         yield from (_part(whole, part, rounds) for part in range(rounds))
     elif phase.info.participants == "group":
         # At each setting of a sweep, only the node that had no partner gets a second round.

@@ -31,6 +31,9 @@ class GpuHeat:
     group: int | None = None  # 0 is the coolest group at equal power
     behind: tuple[int, ...] = ()  # the GPUs whose exhaust air reaches it
     reason: str | None = None
+    # Its mean power in the fitted record, and its steady temperature with every GPU at that mean.
+    mean_w: float | None = None
+    mean_c: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
