@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from fleet.records.events import Event
 from fleet.records.inventory import Choices, NodeInfo
@@ -12,6 +12,9 @@ from fleet.records.settings import GpuSetting
 from fleet.records.steps import StartSignal, Step, Task
 from fleet.workers.refusals import NotApplicable as NotApplicable
 from fleet.workers.refusals import Skipped as Skipped
+
+if TYPE_CHECKING:
+    from fleet.workers.command.load import CommandLoad
 
 
 class NoMemory(Exception):
@@ -67,7 +70,9 @@ class Summary:
 
     mismatches: int | None  # None: there is no answer to check
     mismatch_detail: str | None = None  # where, and which bits
+    doubt: str | None = None  # why the mismatches may well be our own bug, or a library's
     checksum: str | None = None
+    checksum_parts: str | None = None
     kernel: str | None = None
     peak: float | None = None  # in the rate's unit, at the GPU's highest clock
     peak_per_mhz: float | None = None  # None where the SM clock does not set the limit
@@ -116,7 +121,7 @@ class Load(Protocol):
 class Executor(Protocol):
     """Runs workloads on one GPU. Any exception but NotApplicable, Skipped and NoMemory is a crash."""
 
-    def prepare(self, task: Task) -> Load: ...
+    def prepare(self, task: Task) -> "Load | CommandLoad": ...
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,35 @@
-"""Checks that the nodes may change clocks and power limits, before anything is loaded or written."""
+"""Checks that a plan may run commands and change settings, before anything is loaded or written."""
 
 import time
 from dataclasses import replace
 
 from fleet.controller.step_runner import StepRunner
+from fleet.planning.plan import Plan
 from fleet.planning.tasks import why_not_loadable
 from fleet.records.errors import UsageError
-from fleet.records.inventory import Choices, all_gpus
+from fleet.records.inventory import Choices, NodeInfo, all_gpus
+from fleet.text import plain
+
+MOST_SIMULATED_COPIES = 64
+
+
+def require_allowed_commands(plan: Plan, allowed: bool) -> None:
+    if not allowed and (phase := next((phase for phase in plan.phases if phase.info.external), None)):
+        line = plain(str(phase.params["run"]))
+        raise UsageError(
+            f"The plan '{plan.name}' runs a program on every node, with your rights there: "
+            f"{line[:200]}{'...' * (len(line) > 200)}\nAllow that with --allow-commands."
+        )
+
+
+def require_few_copies(plan: Plan, inventory: tuple[NodeInfo, ...]) -> None:
+    """Refuse a large simulated fleet, since each of its GPUs starts the real program."""
+    gpus = sum(gpu.selected for gpu in all_gpus(inventory))
+    if plan.runs_commands and gpus > MOST_SIMULATED_COPIES:
+        raise UsageError(
+            f"A simulation really runs the plan's program, once for each of its {gpus:,} GPUs. "
+            f"The limit is {MOST_SIMULATED_COPIES}: simulate fewer nodes, or choose GPUs with --gpus."
+        )
 
 
 def require_privilege(runner: StepRunner) -> None:

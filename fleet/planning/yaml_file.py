@@ -16,6 +16,9 @@ LARGEST_BYTES = 1_000_000
 MOST_VALUES = 300_000  # with aliases written out; 10,000 phases hold about a third of that
 DEEPEST = 12
 
+# The keys of a phase in whose quoted values a space at either end counts.
+_VERBATIM = (("run",), ("value",), ("checksum",))
+
 KeyPath = tuple[str | int, ...]
 
 
@@ -98,6 +101,8 @@ class _YamlReader:
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
                 self._lines[*place, len(value)] = item.start_mark.line + 1
                 value.append(self._value(item, (*place, len(value))))
+        elif event.style and place[2:3] in _VERBATIM:
+            value = event.value
         else:
             value = event.value.strip() if event.style or event.value not in ("", "~", "null") else None
         if event.anchor:

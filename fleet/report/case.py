@@ -160,6 +160,8 @@ def _command(history: Sequence[GpuInRun], report: Report) -> str:
     words = ["fleet", "run", _plan(header), "--nodes", history[-1].node.name]
     if not _needs_peers(report, header):
         words += ["--gpus", str(gpu.info.uuid)]
+    if header and any(workload.external for workload in header.workloads.values()):
+        words.append("--allow-commands")
     options = (header or history[-1].run.header).options
     if options.get("simulate"):
         words += ["--simulate", options["simulate"], "--seed", str(options.get("seed") or 0)]

@@ -59,6 +59,9 @@ class Sheet:
                 self._table(block)
             elif block.style == "command":
                 self.console.print(Text(plain(block.text)), soft_wrap=True)
+            elif block.style == "output":  # the bar keeps a program's line from passing for one of ours
+                for line in block.text.split("\n"):
+                    self.line(line, "dim", tag="|")
             else:
                 self.line(block.text, _PARAGRAPH_STYLES[block.style], block.tag)
 

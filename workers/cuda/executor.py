@@ -1,15 +1,21 @@
 """Runs workloads on a real GPU."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from fleet.records.inventory import GpuInfo
 from fleet.records.steps import Task
 from fleet.workers.backend import NotApplicable
+from fleet.workers.command.load import CommandLoad
 from fleet.workers.cuda.ahead import Ahead
-from fleet.workers.cuda.device import Device
 from fleet.workers.cuda.load import CudaLoad
 from fleet.workers.workloads.catalogue import WORKLOADS
+
+if TYPE_CHECKING:
+    from fleet.workers.cuda.device import Device
 
 
 class CudaExecutor:
@@ -18,14 +24,21 @@ class CudaExecutor:
     def __init__(self, gpu: GpuInfo, power_w: Callable[[], float | None]) -> None:
         self._gpu, self._power_w = gpu, power_w
         self._ahead = Ahead()
+        # This takes seconds, so it is done ahead. A command needs no CuPy; any other load reports the error.
+        with suppress(Exception):
+            import_module("fleet.workers.cuda.device")
 
     @cached_property
-    def device(self) -> Device:
+    def device(self) -> "Device":
         """The device is opened only for the first load, since a CUDA context raises the idle power."""
+        from fleet.workers.cuda.device import Device
+
         return Device(self._gpu, self._power_w)
 
-    def prepare(self, task: Task) -> CudaLoad:
+    def prepare(self, task: Task) -> CudaLoad | CommandLoad:
         workload = WORKLOADS[task.workload]
+        if workload.info.external:
+            return CommandLoad(task)
         if workload.build is None:
             raise ValueError(f"{workload.name} puts no load on a GPU")
         self._ahead.before(task, lambda: (self.device.capability, self.device.target))

@@ -12,6 +12,7 @@ from fleet.records.simulation import Simulation
 from fleet.records.steps import Task
 from fleet.workers.backend import CollectiveBroken, Laps, Sharing, Summary
 from fleet.workers.simulator.clock_changes import clock_changes
+from fleet.workers.simulator.command import SimulatedCommand
 from fleet.workers.simulator.loads import activity_of
 from fleet.workers.simulator.machine import Machine, build
 from fleet.workers.simulator.network import STALLED, network_share, over_network
@@ -38,9 +39,12 @@ class SimulatedExecutor:
     ) -> None:
         self._machine, self._ask, self._wait = build(simulation, gpu.node), ask, wait
 
-    def prepare(self, task: Task) -> "SimulatedLoad":
+    def prepare(self, task: Task) -> "SimulatedLoad | SimulatedCommand":
         if self._ask(LostQuery(task.uuid)):
             raise RuntimeError(OFF_THE_BUS)
+        if info_of(task.workload).external:
+            faults = self._machine.faults[self._machine.uuids.index(task.uuid)]
+            return SimulatedCommand(task, self._wait, faults)
         return SimulatedLoad(self._machine, task, self._ask, self._wait)
 
 

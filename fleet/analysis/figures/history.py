@@ -199,6 +199,8 @@ def _readings(
     for trial in own:
         if trial.participants != "gpu" or trial.workload.limit not in FOLLOWED_LIMITS:
             continue
+        if trial.workload.external:  # the site may have changed its program between two runs
+            continue
         if not (rows := [row for row in trial.timed if _is_clean(row, gpu)]):
             continue
         # All GPUs ran the first attempt together. A retest counts where it shows that attempt to be a fluke.

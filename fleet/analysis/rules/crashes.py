@@ -86,7 +86,7 @@ def crashes(fleet: FleetFigures) -> Iterator[Observation]:
         [
             t
             for t in (*fleet.replaced, *fleet.trials)
-            if t.gpu and t.row.primary and t.participants != "group"
+            if t.gpu and t.row.primary and t.participants != "group" and not t.workload.external
         ],
         set(fleet.replaced),
     )

@@ -121,11 +121,19 @@ def application_xids(fleet: FleetFigures) -> Iterator[Observation]:
             ]
         )
     }
+    commands = {row.step for trial in fleet.all_trials if trial.workload.external for row in trial.attempts}
     for place in (place for place in raised if place not in crashed):
         neighbours = loaded.get(place[0], [])
         peers = neighbours if len(neighbours) > 1 else [other for own in loaded.values() for other in own]
-        stands_out = _recurs(raised[place]) and len(raised.keys() & peers) <= len(peers) / 2
-        rule = JOB_XID if place not in neighbours else RECURRING_XID if stands_out else APPLICATION_XID
+        ours = [event for event in raised[place] if event.step not in commands]
+        stands_out = _recurs(ours) and len(raised.keys() & peers) <= len(peers) / 2
+        rule = (
+            JOB_XID
+            if place not in neighbours or not ours
+            else RECURRING_XID
+            if stands_out
+            else APPLICATION_XID
+        )
         found = rule.at(place, xids=listed(f"{event.value:.0f}" for event in raised[place]))
         yield found.during(*(event.time for event in raised[place]))
 

@@ -1,0 +1,1 @@
+"""Runs the site's own program on one GPU, for the workload `command`."""
