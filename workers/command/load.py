@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import select
 import shlex
 import subprocess
 import sys
@@ -34,6 +35,21 @@ class CommandLoad:
 
     def __init__(self, task: Task, wait: Callable[[], None] = lambda: time.sleep(0.05)) -> None:
         self._task, self._wait, self._unit = task, wait, COMMAND.unit(task.params)
+        self._supervisor = subprocess.Popen(
+            [sys.executable, "-P", "-m", supervisor.__name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,  # Ray kills a worker's process group, and Ctrl-C is for the controller
+        )
+        assert self._supervisor.stdin and self._supervisor.stdout
+        self._to, self._from = self._supervisor.stdin, self._supervisor.stdout
+
+    def ready(self) -> bool:
+        """Return whether the supervisor has started, so that its own start takes none of the program's time."""
+        waiting = select.poll()  # `select.select` fails in a process with over 1,024 open files
+        waiting.register(self._from, select.POLLIN)
+        return bool(waiting.poll(0))
 
     def measure(self, signal: StartSignal, keep_running: Callable[[], bool]) -> Iterator[Message | None]:
         """Run the program. Yield its rates as they come, None while there are none, and last its result."""
@@ -47,7 +63,7 @@ class CommandLoad:
             else:
                 yield answer
         if ending is None:
-            failure = "the process that supervises the program was killed"
+            failure = "the process that supervises the program has died"
             ending = Ending(start=signal.at, end=time.monotonic(), failure=failure)
         yield Finished((self._result(ending, offset_s),))
 
@@ -55,7 +71,10 @@ class CommandLoad:
         return None
 
     def close(self) -> None:
-        """Nothing is left once `measure` has ended."""
+        """End the program if it still runs, and wait until its supervisor is gone."""
+        self._to.close()
+        self._from.close()
+        self._supervisor.wait()
 
     def _launch(self, at: float) -> Launch:
         task, params = self._task, self._task.params
@@ -81,29 +100,24 @@ class CommandLoad:
         self, launch: Launch, keep_running: Callable[[], bool]
     ) -> Iterator[list[float] | dict[str, Any] | Ready | None]:
         """Yield the supervisor's messages until it has ended. `Ready` tells the monitor that we are alive."""
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", supervisor.__name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,  # Ray kills a worker's process group, and Ctrl-C is for the controller
-        ) as process:
-            assert process.stdin and process.stdout
-            os.set_blocking(process.stdout.fileno(), False)
-            _write(process.stdin, json.dumps(asdict(launch)).encode() + b"\n")
+        try:
+            os.set_blocking(self._from.fileno(), False)
+            _write(self._to, json.dumps(asdict(launch)).encode() + b"\n")
             unfinished, next_sign = b"", 0.0
-            while (data := process.stdout.read(2**16)) != b"":
+            while (data := self._from.read(2**16)) != b"":
                 *lines, unfinished = (unfinished + (data or b"")).split(b"\n")
-                yield from map(json.loads, lines)
+                yield from map(json.loads, filter(None, lines))
                 if not keep_running():
-                    process.stdin.close()
+                    self._to.close()
                 if time.monotonic() > next_sign:
                     next_sign = time.monotonic() + _SIGN_OF_LIFE_S
-                    _write(process.stdin, b".")
+                    _write(self._to, b".")
                     yield Ready()
                 if not data:
                     self._wait()
                     yield None
+        finally:
+            self.close()
 
     def _result(self, ending: Ending, offset_s: float) -> Measurement:
         task = self._task

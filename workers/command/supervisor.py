@@ -1,7 +1,8 @@
 """The process between a worker and the site's program. It starts that, reads its output and ends it.
 
-It gets a `Launch` as a line of JSON, and then a byte now and then as a sign of life. It answers with a line
-for each new rate, and last with an `Ending`. When its input closes or falls silent, it ends the program.
+It prints an empty line once it is ready. It gets a `Launch` as a line of JSON, and then a byte now and then
+as a sign of life. It answers with a line for each new rate, and last with an `Ending`. When its input closes
+or falls silent, it ends the program.
 
 It runs as two processes, and either one ends the program if the other is killed. Ray kills the direct
 children of a worker that it shuts down.
@@ -191,6 +192,8 @@ def _send(message: object) -> None:
 
 
 def main() -> None:
+    with suppress(OSError):
+        os.write(1, b"\n")
     if not (line := sys.stdin.buffer.readline()):
         return
     launch, outer = Launch(**json.loads(line)), os.getpid()
