@@ -101,8 +101,9 @@ def measure(
         share_of_peak=_share(rate, summary.peak),
         share_per_clock=_share(rate, clock_mhz and summary.peak_per_mhz and clock_mhz * summary.peak_per_mhz),
         longest_gap_s=longest_gap_s if rate is not None else None,
-        mismatches=summary.mismatches,
+        mismatches=None if summary.doubt else summary.mismatches,
         checksum=summary.checksum,
+        checksum_parts=summary.checksum_parts,
         gpu_direct=summary.gpu_direct,
         better="higher" if workload.info.judged and workload.judges(task) else None,
         share_of_cublas=_share(rate, summary.cublas_rate),
@@ -157,6 +158,8 @@ def _busy(reason: str) -> dict[str, Any]:
 
 
 def _wrong_results(summary: Summary) -> dict[str, str]:
+    if summary.doubt:
+        return {"status": "error", "trouble": "inconclusive", "reason": summary.doubt}
     if not summary.mismatches:
         return {}
     reason = counted(summary.mismatches, "wrong value")
