@@ -6,6 +6,7 @@ from functools import cached_property
 from fleet.analysis.checks import CheckResult, state_read, untested
 from fleet.analysis.coverage import with_cooling_peers
 from fleet.analysis.figures.collectives import link_of
+from fleet.analysis.figures.shared_nodes import SHARED_NODE, on_shared_path
 from fleet.analysis.figures.trials import Trial
 from fleet.analysis.findings import Place
 from fleet.analysis.fleet_figures import FleetFigures
@@ -13,8 +14,15 @@ from fleet.analysis.norms.scores import Score
 from fleet.grouping import grouped
 from fleet.hardware.families import family_of
 from fleet.hardware.gpus import gpu_model
+from fleet.records.cold import is_cold
 from fleet.records.inventory import GpuInfo, NodeInfo
 from fleet.text import counted, listed
+
+_BEYOND_COLD_LOADS = {
+    "compute": "The loads were too short to show a loss that comes with heat.",
+    "results": "The loads were too short to show errors that are rare, or that come with heat.",
+    "power": "The loads were too short to show a supply that gives way over time.",
+}
 
 
 class Tried:
@@ -29,7 +37,7 @@ class Tried:
         damaged = gpu.place in self._fleet.sensors.damaged and untested(
             "Some of its telemetry cannot be read."
         )
-        return {
+        outcomes = {
             "state": state_read(gpu, live),
             "compute": self._rates(gpu, lambda t: t.workload.limit == "compute", "No compute load ran."),
             "memory": self._memory(gpu),
@@ -40,6 +48,8 @@ class Tried:
             "nvlink": self._nvlink(gpu, live),
             "network": self._network(gpu),
         }
+        own = self._trials.get(gpu.place, ())
+        return _too_short(outcomes) if own and all(is_cold(t.row.params) for t in own) else outcomes
 
     def network_of(self, node: NodeInfo) -> CheckResult | None:
         outcomes = (self._network(gpu) for gpu in node.gpus if gpu.selected)
@@ -69,6 +79,8 @@ class Tried:
         scores = [score for score in (*self._scores.get(gpu.place, ()), *shared) if fits(score.trial)]
         if judged := [score for score in scores if score.judged]:
             return _compared(judged)
+        if beside := [trial.label for trial in trials if trial.timed and on_shared_path(trial)]:
+            return untested(f"{listed(beside)} ran, but the rate is not judged: {SHARED_NODE}.")
         if ran := [trial.label for trial in trials if trial.timed]:
             return untested(f"{listed(ran)} ran, with nothing to hold the rate against.")
         if not trials:
@@ -130,6 +142,17 @@ class Tried:
     @cached_property
     def _with_cooling_peers(self) -> set[Place]:
         return with_cooling_peers(self._fleet)
+
+
+def _too_short(outcomes: dict[str, CheckResult]) -> dict[str, CheckResult]:
+    """Return the checks of a GPU that had only cold loads, each with what those cannot judge."""
+    limited = {
+        name: CheckResult(outcomes[name].status, f"{outcomes[name].evidence} {words}")
+        for name, words in _BEYOND_COLD_LOADS.items()
+        if outcomes[name].status == "pass"
+    }
+    cooling = untested("Its loads were too short to warm the heat sink. They show only a gross fault of it.")
+    return outcomes | limited | {"cooling": cooling}
 
 
 def _over_network(trial: Trial) -> bool:

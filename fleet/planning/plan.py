@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from fleet.planning.sweeps import Sweep
+from fleet.records.cold import COLD
 from fleet.records.criteria import Expect, Thresholds
 from fleet.records.header import FORMAT, Header
 from fleet.records.steps import Params
@@ -31,6 +32,9 @@ class Phase:
     @property
     def info(self) -> WorkloadInfo:
         return info_of(self.workload)
+
+    def as_cold(self) -> "Phase":
+        return replace(self, params={**self.params, **COLD})
 
 
 @dataclass(frozen=True, kw_only=True)

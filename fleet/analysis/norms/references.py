@@ -1,7 +1,7 @@
 """What a rate is compared with apart from its peers: the model's reference and the site's floors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +10,7 @@ from fleet.analysis.figures.trials import Trial, clock_of, speed_of
 from fleet.hardware.families import family_of
 from fleet.hardware.gpus import gpu_model
 from fleet.hardware.references import LoadReference, host_copy_gb_s, reference
+from fleet.records.cold import COLD, is_cold
 from fleet.records.criteria import floor_fits, is_lower_limit
 from fleet.records.inventory import GpuInfo
 from fleet.records.results import Measurement
@@ -91,8 +92,15 @@ def least_share(limit_w: float, wanted_w: float) -> float:
 
 
 def load_reference(trial: Trial) -> LoadReference | None:
+    """A cold load has a reference of its own where it differs from the sustained one, and that is known."""
+    return _listed(trial) or (_listed(trial, without=COLD) if is_cold(trial.row.params) else None)
+
+
+def _listed(trial: Trial, without: Container[str] = ()) -> LoadReference | None:
     known = reference(trial.gpu.model) if trial.gpu else None
-    words = {name: word for name, word in trial.row.params.items() if isinstance(word, str)}
+    words = {
+        name: word for name, word in trial.row.params.items() if isinstance(word, str) and name not in without
+    }
     return known.loads.get(describe(trial.workload.kind, words)) if known else None
 
 
@@ -159,7 +167,8 @@ def _model(trial: Trial, gpu: GpuInfo, row: Measurement) -> Iterator[Reference]:
     model, allowed_w = gpu_model(gpu.model), trial.header.expect.power_limit_of(gpu)
     if set_on_purpose(row):
         return
-    brief = BRIEF_MARGIN if capped and is_brief(row) else 0.0
+    own_reference = is_cold(row.params) and _listed(trial)
+    brief = BRIEF_MARGIN if capped and is_brief(row) and not own_reference else 0.0
     numbers = {key: value for key, value in row.params.items() if not isinstance(value, str)}
     if (
         capped
