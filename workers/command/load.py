@@ -46,7 +46,7 @@ class CommandLoad:
         self._to, self._from = self._supervisor.stdin, self._supervisor.stdout
 
     def ready(self) -> bool:
-        """Return whether the supervisor has started, so that its own start takes none of the program's time."""
+        """Return whether the supervisor has started, so that this takes none of the program's time."""
         waiting = select.poll()  # `select.select` fails in a process with over 1,024 open files
         waiting.register(self._from, select.POLLIN)
         return bool(waiting.poll(0))
