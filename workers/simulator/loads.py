@@ -64,6 +64,8 @@ def activity_of(profile: Profile, task: Task) -> Activity:
     if point is None:
         raise NotApplicable(f"a {profile.chassis.title} has one GPU, so it has no peer")
     activity = _activity(profile, demand.unit, point)
+    if demand.scale:
+        return replace(activity, rates=tuple(demand.scale * rate for rate in activity.rates))
     if info.kind == "memtest":
         return replace(activity, memory_share=0.9)
     return replace(activity, held_w=float(task.params["power_w"])) if "power_w" in task.params else activity
