@@ -28,7 +28,8 @@ class Table:
 @dataclass(frozen=True, slots=True)
 class Paragraph:
     text: str
-    style: Literal["plain", "strong", "note", "warning", "command"] = "plain"  # a command is never wrapped
+    # A command is never wrapped. A program's output keeps its lines.
+    style: Literal["plain", "strong", "note", "warning", "command", "output"] = "plain"
     tag: str = ""  # a word or a dash before it
 
 

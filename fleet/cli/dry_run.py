@@ -8,18 +8,34 @@ from rich.table import Column, Table
 from fleet.controller.options import RunOptions
 from fleet.controller.progress import BETWEEN_STEPS_S
 from fleet.hardware.chassis import known_chassis
+from fleet.hardware.gpus import GpuModel, gpu_model
+from fleet.planning.allowed_settings import CLOCK_LOCK_WARNING, allowed_plan, locks_clocks
 from fleet.planning.durations import format_duration
 from fleet.planning.plan import Plan
+from fleet.planning.reachable import reachable
 from fleet.planning.stages import Stage, stages
-from fleet.text import counted, plain
+from fleet.text import counted, listed, plain
+from fleet.workers.workloads.catalogue import WORKLOADS
 
 USUAL_GPUS = 8
+EXAMPLES = {"Tesla V100-SXM3-32GB": "V100", "NVIDIA A100-SXM4-40GB": "A100", "NVIDIA H100 80GB HBM3": "H100"}
 
 
 def print_steps(plan: Plan, options: RunOptions, as_json: bool) -> None:
+    if options.skip_clock_changes:
+        plan = allowed_plan(plan, options.cluster.allow_clock_changes, skip=True)
     gpus, nodes, assumed = _fleet_size(plan, options)
-    all_stages = stages(plan, gpus, nodes)
-    least_s, most_s = sum(stage.least_s for stage in all_stages), sum(stage.most_s for stage in all_stages)
+    every = stages(plan, gpus, nodes)
+    all_stages = (
+        _on_model(every, _simulated_model(options.simulation.chassis)) if options.simulation else every
+    )
+    least_s, most_s = _seconds(all_stages)
+    # A staircase of clocks is shorter on a GPU whose highest clock is lower.
+    by_model = (
+        {} if options.simulation else {name: _seconds(_on_model(every, gpu_model(name))) for name in EXAMPLES}
+    )
+    by_model = by_model if len(set(by_model.values())) > 1 else {}
+    least_s = min([least_s, *(least for least, _ in by_model.values())])
     if as_json:
         steps = [
             {
@@ -52,6 +68,36 @@ def print_steps(plan: Plan, options: RunOptions, as_json: bool) -> None:
         + (" A collective takes more rounds to single out a slow member." if planned != all_stages else "")
         + (" The plan changes settings, and needs --allow-clock-changes." if plan.changes_settings else "")
     )
+    commands = (phase.params for phase in plan.phases if phase.info.external)
+    for line in dict.fromkeys(f"in {one['directory']}: {one['run']}" for one in commands):
+        console.print(f"It needs --allow-commands, and runs on each node {plain(line)}", soft_wrap=True)
+    if by_model:
+        times = (f"{_span(*span)} on {EXAMPLES[name]}" for name, span in by_model.items())
+        console.print(f"A GPU leaves out the clocks and types that it lacks, so it takes {listed(times)}.")
+    if locks_clocks(plan):
+        console.print(CLOCK_LOCK_WARNING)
+
+
+def _simulated_model(chassis: str) -> GpuModel:
+    from fleet.workers.simulator.profiles import profiles
+
+    return profiles()[chassis].model
+
+
+def _on_model(every: list[Stage], model: GpuModel | None) -> list[Stage]:
+    """Return the stages without the steps of a sweep that this model cannot run."""
+    if model is None:
+        return every
+
+    def lacks(stage: Stage) -> bool:
+        workload = WORKLOADS[stage.phase.workload]
+        return bool(stage.sweep_point and workload.lacks(model.compute_capability, stage.phase.params))
+
+    return [stage for stage in reachable(every, model.max_sm_clock_mhz) if not lacks(stage)]
+
+
+def _seconds(own: list[Stage]) -> tuple[float, float]:
+    return sum(stage.least_s for stage in own), sum(stage.most_s for stage in own)
 
 
 def _params(stage: Stage) -> dict[str, object]:

@@ -12,6 +12,7 @@ from fleet.planning.loading import built_in_plans, load_plan
 from fleet.planning.plan import Plan
 from fleet.records.errors import UsageError
 from fleet.records.header import Header
+from fleet.records.settings import is_changed
 from fleet.records.steps import describe
 from fleet.report.drain import SCHEDULERS, shell_word
 from fleet.sections import Paragraph, Section
@@ -57,7 +58,11 @@ def retest_of(report: Report, runs: Sequence[Run], address: str | None = None) -
         ",".join(nodes),
         *_gpus(needs, [named[n] for n in nodes], latest),
     ]
-    words += ["--allow-clock-changes"] if plan.changes_settings else []
+    if plan.changes_settings:
+        skipped = all(run.header.options.get("skip_clock_changes") for run in runs)
+        skipped &= not any(is_changed(row.params) for row in report.results)  # a resume may have added them
+        words.append("--skip-clock-changes" if skipped else "--allow-clock-changes")
+    words += ["--allow-commands"] if any(phase.info.external for phase in plan.phases) else []
     words += ["--out", _new_folder(runs[-1].path.parent)]
     cluster = ""
     if report.source == "simulated":

@@ -29,7 +29,8 @@ def _plot(title: str, rows: list[Measurement], folded: bool) -> Plot:
     # The kernel of a collective names NCCL's transport.
     kernels = listed(sorted({row.kernel for row in rows if row.kernel}), 3)
     figures = table(title, lines, ["least on"], kernels and f"Measured with {kernels}.", LIST_ROWS)
-    data = {"unit": plain(rows[0].unit or ""), "points": points}
+    across = "size" if rows[0].x_unit in ("B", "bytes") else plain(rows[0].x_unit or "")
+    data = {"unit": plain(rows[0].unit or ""), "across": across, "points": points}
     return Plot(title, ("curve",), data, [figures], folded=folded)
 
 

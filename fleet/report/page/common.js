@@ -57,16 +57,19 @@ const SIMULATED_MARK = {
 };
 const marked = (annotations = []) => (DATA.simulated ? [...annotations, { ...SIMULATED_MARK }] : annotations);
 
-function plot(target, traces, layout) {
+// `rows` is for `addSaveButtons`.
+function plot(target, traces, layout, rows) {
   target.hidden = false;
   target.style.height = `${layout.height}px`;
   const font = { family: "system-ui, sans-serif", size: 12, color: colour("ink") };
-  return Plotly.newPlot(
+  const drawing = Plotly.newPlot(
     target,
     traces,
     { font, margin: { l: 50, r: 10, t: 24, b: 48 }, showlegend: false, ...layout, annotations: marked(layout.annotations) },
     { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] },
   );
+  addSaveButtons(target, rows);
+  return drawing;
 }
 
 function unplot(target) {

@@ -56,11 +56,12 @@ function drawRanking() {
   const names = { tickvals: places, ticktext: ranked.map((node) => literal(shortened(node.name, 24))) };
   const pad = 0.5 + ranked.length / 40;
   const range = [ranked.length - 1 + pad, -pad];
+  const table = () => [["node", "speed against its peers", "verdict"], ...ranked.map((node) => [node.name, node.speed, node.verdict])];
   plot(byId("ranking"), [dots], {
     height: Math.min(110 + 24 * ranked.length, 480),
-    xaxis: axis("against its peers", { tickformat: ".1~%", autorangeoptions: { include: [0.95, 1.01] } }),
+    xaxis: axis("speed against its peers, %", { tickformat: ".1~%", autorangeoptions: { include: [0.95, 1.01] } }),
     yaxis: ranked.length > 24 ? axis("nodes, the slowest first", { range, showticklabels: false }) : axis("", { ...names, range }),
-  }).then(opensNodes);
+  }, table).then(opensNodes);
 }
 
 const loadsWith = (figure) => DATA.loads.filter((load) => load[figure].some((value) => value !== null));
@@ -90,19 +91,23 @@ function drawDistributions(figure) {
     marker: marker(dots.map((dot) => dot.gpu.verdict), GPUS.length > 64 ? 3 : 6),
   };
   const names = { tickvals: [...loads.keys()], ticktext: loads.map((load) => literal(shortened(load.label, 48))) };
+  const table = () => [
+    ["load", "node", "GPU", FIGURES[figure], "verdict"],
+    ...rows.flatMap((own, n) => own.map(({ gpu, x }) => [loads[n].label, gpu.node, gpu.index, x, gpu.verdict])),
+  ];
   plot(byId("distributions"), [...boxes, scatter], {
-    height: 90 + 32 * loads.length,
+    height: 110 + 32 * loads.length,
     margin: { l: 10, r: 10, t: 30, b: 48 },
-    // The axis is on top, since a long list runs off the screen. The heading names the figure.
-    xaxis: axis("", { side: "top", ...(figure === "to_peers" && { tickformat: "+.1~%", zeroline: true, zerolinecolor: "#aab6c5" }) }),
+    // The axis is on top, since a long list runs off the screen.
+    xaxis: axis(FIGURES[figure], { side: "top", ...(figure === "to_peers" && { tickformat: "+.1~%", zeroline: true, zerolinecolor: "#aab6c5" }) }),
     yaxis: axis("", { ...names, range: [loads.length - 0.5, -0.5], showgrid: false, fixedrange: true }),
-  }).then(opensNodes);
+  }, table).then(opensNodes);
   byId("distributions-note").textContent =
     `A box holds the middle half of the GPUs. ${crowded ? "Only the GPUs that do not pass have a mark" : "Each GPU has a mark"}: ` +
     "✕ if it fails and ▲ if it warns, under any load. Click one to see its node.";
 }
 
-PLOTS.curve = (target, { points, unit }) => {
+PLOTS.curve = (target, { points, unit, across }) => {
   const x = points.map((point) => literal(point.at));
   const line = (name, more) => ({ name, x, y: points.map((point) => point[name]), mode: "lines", line: { width: 0 }, ...more });
   const traces = [
@@ -111,7 +116,7 @@ PLOTS.curve = (target, { points, unit }) => {
     line("median", { mode: "lines+markers", line: { color: colour("info") }, cliponaxis: false }),
   ];
   const yaxis = axis(unit, { rangemode: "tozero", hoverformat: ".4~g" });
-  plot(target, traces, { height: 300, hovermode: "x unified", xaxis: axis("", { type: "category", dtick: x.length > 24 ? 8 : 1 }), yaxis });
+  plot(target, traces, { height: 300, hovermode: "x unified", xaxis: axis(across, { type: "category", dtick: x.length > 24 ? 8 : 1 }), yaxis });
 };
 
 PLOTS.rails = (target, { nodes, cells, usual }) => {
@@ -128,10 +133,11 @@ PLOTS.rails = (target, { nodes, cells, usual }) => {
     zmin: (usual || 1) / 2, zmax: usual || 1, xgap: 2, ygap: 2, showscale: false,
   };
   const names = { tickvals: nodes.map((_, n) => n), ticktext: nodes.map((node) => literal(shortened(node, 24))) };
+  const table = () => [["node", "GPU", "Gbit/s", "label"], ...cells.map((cell) => [cell.node, cell.gpu, cell.value, cell.hover])];
   plot(target, [trace], {
     height: 110 + 20 * nodes.length,
     margin: { l: 10, r: 10, t: 50, b: 48 },
     xaxis: axis("GPU", { type: "category", side: "top", showgrid: false, fixedrange: true }),
     yaxis: axis("", { ...names, autorange: "reversed", showgrid: false, fixedrange: true }),
-  });
+  }, table);
 };

@@ -20,7 +20,7 @@ from fleet.studies.catalogue import STUDIES, study_sections
 from fleet.template import load_template
 from fleet.text import utc_minute
 
-SCRIPTS = ("common.js", "node.js", "timeline.js", "fleet.js")
+SCRIPTS = ("common.js", "saving.js", "node.js", "timeline.js", "fleet.js")
 
 
 def to_html(report: Report, runs: Sequence[Run], case: GpuCase | None = None) -> str:

@@ -31,7 +31,8 @@ def history_html(history: HistoryDocument) -> str:
         data=to_json(_data(history), indent=None).replace("<", "\\u003c"),
         style=(shared / "page.css").read_text(encoding="utf-8"),
         script="\n".join(
-            file.read_text(encoding="utf-8") for file in (shared / "common.js", own / "plots.js")
+            file.read_text(encoding="utf-8")
+            for file in (shared / "common.js", shared / "saving.js", own / "plots.js")
         ),
         plotly=get_plotlyjs(),
     )

@@ -57,8 +57,8 @@ function drawPanels(holder, shown, lines, marks, { tone, legend, onClick }) {
       height: 280,
       showlegend: legend,
       hovermode: "closest",
-      xaxis: axis("", { type: "date" }),
-      yaxis: axis("", { ...reach, rangemode: panel.counts ? "tozero" : "normal" }),
+      xaxis: axis("time of the run, UTC", { type: "date" }),
+      yaxis: axis(panel.title.split(", ")[1] ?? "errors", { ...reach, rangemode: panel.counts ? "tozero" : "normal" }),
       shapes: marks.map((mark) => ({
         type: "line", x0: at(mark).x, x1: at(mark).x, yref: "paper", y0: 0, y1: 1,
         line: { color: colour("faint"), width: 1, dash: "dot" },
