@@ -18,6 +18,7 @@ from fleet.records.errors import UsageError, suggest
 from fleet.records.settings import KNOBS
 from fleet.records.steps import describe
 from fleet.workers.workloads.catalogue import WORKLOADS
+from fleet.workers.workloads.command import with_directory
 
 
 def built_in_plans() -> dict[str, Path]:
@@ -43,11 +44,14 @@ def load_plan(source: str | os.PathLike[str] | Mapping[str, Any], seed: int | No
     if steps > MOST_STEPS:
         raise file.error(("phases",), f"these expand to more than the limit of {MOST_STEPS:,} steps.")
     phases = [p for n, phase in enumerate(model.phases) for p in _expand(phase, file, ("phases", n))]
+    phases = [phase.as_cold() for phase in phases] if model.cold else phases
     for floor in model.expect.floors:
         if problem := _floor_problem(floor, phases):
             raise file.error(("expect", "floors"), problem)
     name = model.name or Path(file.name).stem
     written, ordered = file.data | {"name": name}, tuple(phases) * model.repeat
+    if any(phase.info.external for phase in phases):  # a resume may be started in another directory
+        written["phases"] = [with_directory(phase) for phase in model.phases]
     if model.shuffle:
         if not any(phase.info.study == "gemm" for phase in phases):
             raise file.error(("shuffle",), "only phases of tiled-gemm are shuffled, and there is none.")
@@ -93,6 +97,8 @@ def _floor_problem(floor: str, phases: Sequence[Phase]) -> str | None:
     matching = [phase for phase in phases if floor_fits(floor, describe(phase.workload, phase.params))]
     if not matching:
         return f"no phase runs '{floor}', so its floor would match no test."
+    if len({(p.params.get("run"), p.params.get("value")) for p in matching if p.info.external}) > 1:
+        return f"'{floor}' fits several commands. Give one a name, and write its floor as 'command NAME'."
     batches = {phase.params.get("batch") for phase in matching}
     if len(batches) > 1:
         example = f"{floor} batch={max(filter(None, batches))}"
@@ -101,9 +107,9 @@ def _floor_problem(floor: str, phases: Sequence[Phase]) -> str | None:
 
 
 def _choices(phase: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """Return the values of each key. A list of clocks or power limits is one value, a sweep."""
+    """Return the values of each key. A list of clocks or power limits is one sweep, and `run` one command."""
     return {
-        key: list(value) if isinstance(value, list | tuple) and key not in KNOBS else [value]
+        key: list(value) if isinstance(value, list | tuple) and key not in (*KNOBS, "run") else [value]
         for key, value in phase.items()
     }
 

@@ -49,7 +49,7 @@ def _floor_key(written: object) -> str:
     known = [word for p in workload.parameters if isinstance(p, Choice) for word in p.words]
     if not workload.info.judged and workload.build:
         raise ValueError(f"the rates of {name} judge no GPU, so a floor for it would have no effect.")
-    kind = one_of(f"kind of {name}", known)
+    kind = str if workload.info.external else one_of(f"kind of {name}", known)
     return " ".join([name, *(word if "=" in word else kind(word) for word in words)])
 
 
@@ -101,6 +101,7 @@ class PlanModel(StrictModel):
     expect: ExpectModel = ExpectModel()
     thresholds: ThresholdsModel = ThresholdsModel()
     repeat: Annotated[int, Field(ge=1, le=MOST_STEPS)] = 1
+    cold: bool = False
     shuffle: ShuffleModel | None = None
     study: Literal["dgx"] | None = None
     phases: Annotated[list[dict[str, Any]], Field(min_length=1)]
@@ -171,6 +172,12 @@ class PhaseModel(StrictModel):
     def _suits_its_settings(self) -> Self:
         phase = self.phase()
         unbroken = self.schedule not in ("coded", "pulse")
+        if phase.info.external and (
+            phase.steady or (phase.sweep and (phase.sweep.searched or self.budget_w))
+        ):
+            raise ValueError(
+                "a program ends by itself, so it needs a set duration, and no search or balance."
+            )
         if phase.sweep and phase.sweep.searched:
             if phase.info.limit == "none" or phase.info.switches_clock:
                 raise ValueError(f"{self.workload} has no energy per unit of work to search. Give values.")

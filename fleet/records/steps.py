@@ -1,9 +1,12 @@
 """Steps and tasks: which GPU runs what, and when."""
 
 import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
+
+from fleet.text import plain
 
 Params = Mapping[str, str | int | float | bool]
 
@@ -113,5 +116,9 @@ class StartSignal:
 
 def describe(workload: str, params: Params) -> str:
     """Return a label such as "fma fp64" or "gemm bf16 size=4096". Only numbers get their name."""
+    if isinstance(line := params.get("run"), str):  # a command goes by its name, or else by its first words
+        short = line if len(line) <= 48 else f"{line[:40]}...{zlib.crc32(line.encode()):08x}"
+        others = {name: value for name, value in params.items() if not isinstance(value, str)}
+        params = {"name": params.get("name") or plain(short), **others}
     words = (value if isinstance(value, str) else f"{name}={value:g}" for name, value in params.items())
     return " ".join((workload, *words))

@@ -74,7 +74,9 @@ class EnergyCurve:
         return point.setting.knobs.get(knob) or reached[knob] or 0.0
 
 
-def _best(baseline: EnergyPoint, points: Sequence[EnergyPoint], max_slowdown: float | None) -> EnergyPoint:
+def best_point(
+    baseline: EnergyPoint, points: Sequence[EnergyPoint], max_slowdown: float | None
+) -> EnergyPoint:
     """Return the most efficient point that is fast enough. A setting that did not hold never counts."""
     least_rate = 0.0 if max_slowdown is None else baseline.rate / (1 + max_slowdown)
     allowed = [p for p in (baseline, *points) if p.held and p.rate >= least_rate] or [baseline]
@@ -105,7 +107,7 @@ def curves(trials: Sequence[Trial]) -> Iterator[EnergyCurve]:
                 max_slowdown=bound,
                 baseline=baseline,
                 points=tuple(points),
-                best=_best(baseline, points, bound),
+                best=best_point(baseline, points, bound),
             )
 
 
