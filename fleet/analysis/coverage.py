@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from fleet.analysis.figures.commands import command_trials
 from fleet.analysis.figures.trials import Trial
 from fleet.analysis.findings import Place
 from fleet.analysis.fleet_figures import FleetFigures
 from fleet.analysis.rules.answers import unreadable_nodes
+from fleet.analysis.rules.commands import failed_commands
 from fleet.analysis.rules.network import NO_FASTER_PEER, slow_pairs
 from fleet.analysis.rules.wrong_results import wrong_alike
 from fleet.grouping import grouped
@@ -27,8 +29,12 @@ def coverage(fleet: FleetFigures) -> Coverage:
         for trial in fleet.trials
         if trial.live
         if (trial.timed and (trial.timed[0].better or trial.workload.study == "gemm"))
+        or (trial.timed and trial.workload.tests_results)
         or trial.row.trouble == "wrong-results"
     }
+    # The site's program warns where it fails on some GPUs only, so there it has done its job.
+    warned = {one.place for one in fleet.found(failed_commands) if one.place[1] is not None}
+    tested |= warned | {trial.place for trial in command_trials(fleet.trials) if trial.timed}
     # A collective is judged for its whole node.
     tested |= {t.place for t in fleet.trials if t.row.ranks and t.timed and (t.place[0], None) in tested}
     # Nothing can measure an imported crash again, so it is all that will be known of that GPU.
@@ -72,7 +78,12 @@ def _meant_to_judge(trial: Trial) -> bool:
 
 
 def _gaps(fleet: FleetFigures) -> Iterator[Place]:
-    yield from (trial.place for trial in fleet.trials if trial.missed)
+    warned = {one.place for one in fleet.found(failed_commands)}
+    yield from (
+        t.place
+        for t in fleet.trials
+        if t.missed and not (t.place in warned and t.row.trouble == "command-failed")
+    )
     yield from (trial.place for trial in wrong_alike(fleet.trials))
     yield from (one.place for one in fleet.found(slow_pairs) if one.rule is NO_FASTER_PEER)
     unreadable = unreadable_nodes(fleet)

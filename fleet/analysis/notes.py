@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from fleet.analysis.figures.shared_nodes import SHARED_NODE, on_shared_path
 from fleet.analysis.findings import Place
 from fleet.analysis.fleet_figures import FleetFigures
 from fleet.analysis.norms.scores import Score
 from fleet.grouping import grouped
+from fleet.records.cold import is_cold
 from fleet.records.criteria import floor_fits
 from fleet.records.settings import is_changed
 from fleet.store.reader import Run
@@ -58,8 +60,14 @@ def _placement_notes(fleet: FleetFigures) -> Iterator[str]:
 
 
 def _rate_notes(fleet: FleetFigures) -> Iterator[str]:
-    if unjudged := [score.trial.label for score in fleet.scores if not score.judged]:
+    if unjudged := [
+        score.trial.label for score in fleet.scores if not (score.judged or on_shared_path(score.trial))
+    ]:
         yield f"Performance not judged, with too few peers and no reference: {listed(unjudged, most=6)}."
+    if shared := [score.trial.label for score in fleet.scores if on_shared_path(score.trial)]:
+        yield f"Not judged, since {SHARED_NODE}: {listed(shared)}."
+    if any(is_cold(trial.row.params) for trial in fleet.trials):
+        yield "Cold loads are too short to pass the cooling or to show rare errors. Run a longer plan too."
     with_floor = _compared_with("floor", fleet.scores)
     floors = (floor for run in fleet.runs for floor in run.header.expect.floors)
     if unused := [floor for floor in floors if not any(floor_fits(floor, load) for load in with_floor)]:

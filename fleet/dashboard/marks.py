@@ -53,6 +53,7 @@ _TROUBLES = {
     "node-lost": NODE_LOST,
     "hang": StatusMark(MarkLevel.ERROR, "‖", "hung"),
     "crash": _error("crashed"),
+    "command-failed": _error("command failed"),
     "overheat": _error("overheated"),
     "wrong-results": _error("wrong results"),
     "inconclusive": _error("results disagree"),

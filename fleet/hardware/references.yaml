@@ -6,6 +6,7 @@
 #              `per_clock_room` is the same for `per_clock`
 #   ranks      of a collective: a whole board with NVSwitches, at 256 MiB. Its rate is what published runs of
 #              nccl-tests reach, and was not measured for this project
+# A load that ends in `cold` was measured by the plan `check`. Without such a line, the sustained one applies.
 # Room is wide at the power cap, where chip, cooling and data set the clock, and wider still where the
 # figure comes from other people's code.
 - models: [NVIDIA H100 80GB HBM3]
@@ -26,6 +27,11 @@
     tensor tf32: {rate: 451, clock_mhz: 1668, room: 0.10, per_clock: 1.0, per_clock_room: 0.02}
     tensor fp8: {rate: 1719, clock_mhz: 1590, room: 0.10, per_clock: 1.0, per_clock_room: 0.02}
     tensor int8: {rate: 1908, clock_mhz: 1764, room: 0.12, per_clock: 1.0, per_clock_room: 0.02}
+    tensor fp16 cold: {rate: 848, clock_mhz: 1569, room: 0.10, per_clock: 1.0, per_clock_room: 0.02}
+    tensor bf16 cold: {rate: 876, clock_mhz: 1622, room: 0.10, per_clock: 1.0, per_clock_room: 0.02}
+    tensor tf32 cold: {rate: 472, clock_mhz: 1748, room: 0.12, per_clock: 1.0, per_clock_room: 0.02}
+    tensor fp8 cold: {rate: 1706, clock_mhz: 1580, room: 0.10, per_clock: 1.0, per_clock_room: 0.02}
+    tensor int8 cold: {rate: 1934, clock_mhz: 1790, room: 0.12, per_clock: 1.0, per_clock_room: 0.02}
     gemm bf16: {rate: 689, clock_mhz: 1370, room: 0.10}
     gemm fp16: {rate: 659, clock_mhz: 1370, room: 0.10}
     gemm fp8: {rate: 1298, clock_mhz: 1370, room: 0.12}

@@ -69,6 +69,7 @@ class Measurement:
     checksum_parts: str | None = None  # JSON: the checksum of each tensor or class of instruction, in order
     kernel: str | None = None  # what ran: "wgmma sm_90a 3fa9c1d2"
     output: str | None = None  # the last lines that the site's own program printed
+    gpu_used: bool | None = None  # whether the sensors showed that program on the GPU; None: no readings
     # Only for a collective. Format 1 has none of these.
     group: str | None = None  # the same for all of its ranks
     ranks: int | None = None

@@ -43,7 +43,7 @@ GPU_IS_LOST, RESET_REQUIRED, UNKNOWN_ERROR = 15, 16, 999
 NEW_IN_FORMAT_2 = frozenset(
     {"nvml_error", "shared_share", "starved_share", "hidden_sharing", "duration_s"}
     | {"group", "ranks", "link", "port", "alone", "gpu_direct", "waited"}
-    | {"output", "checksum_parts"}  # since format 3
+    | {"output", "gpu_used", "checksum_parts"}  # since format 3
 )
 
 # One node's samples. On disk `gpu`, the index, moves into the folder's name.

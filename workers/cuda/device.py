@@ -21,6 +21,7 @@ from fleet.workers.cuda import compiler
 from fleet.workers.cuda.memory import MIB, Argument, Buffer, on_numa_node
 from fleet.workers.cuda.nccl import Communicator
 from fleet.workers.cuda.nvcomp import Codec
+from fleet.workers.cuda.tensor_map import tensor_map
 from fleet.workers.nvml.processes import other_processes
 from fleet.workers.sysfs import numa_memory_bytes
 
@@ -156,6 +157,12 @@ class Device:
         from fleet.workers.cuda.cusparselt import SparseMatmul
 
         return SparseMatmul(self, dtype, size, depth)
+
+    def row_map(self, buffer: Buffer, row_bytes: int, rows_at_once: int) -> Buffer:
+        """Return a tensor map of the buffer as rows of 32-bit words, for bulk copies."""
+        shape = row_bytes // 4, buffer.size // row_bytes
+        encoded = tensor_map(buffer.address, 4, shape, row_bytes, (shape[0], rows_at_once))
+        return self.upload(np.frombuffer(encoded, np.uint8))
 
     def codec(self, name: str, count: int, chunk_bytes: int) -> Codec:
         return Codec(self, name, count, chunk_bytes, _attribute("MEM_DECOMPRESS_ALGORITHM_MASK"))

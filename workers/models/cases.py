@@ -65,6 +65,9 @@ class Gpt:
 GPT_1_3B = Gpt(layers=24, width=2048, heads=16, context=2048)
 GPT_6_7B = Gpt(layers=32, width=4096, heads=32, context=512)
 
+# `replay` has the blocks of GPT_1_3B, but so few that it fits into 16 GB beside copies of all its tensors.
+REPLAYED = Gpt(layers=4, width=2048, heads=16, context=1024, vocabulary=8192)
+
 # By workload: the shape, what is done with it, and the default batch.
 MODELS: dict[str, tuple[ResNet | Gpt, Kind, int]] = {
     "resnet50": (ResNet(), "training", 256),

@@ -1,5 +1,6 @@
 """A model as a job for the launch loop. One repeat is one step of the model."""
 
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable
 
@@ -22,13 +23,11 @@ OUTSIDE_BYTES = 2 * GIB
 LONGEST_STEP_S = 5.0
 
 
-class ModelJob(Job):
-    def __init__(self, device: Device, task: Task, case: ModelCase) -> None:
-        self._device, self._case, self.work = device, case, case.samples
-        self._warm_up_s = warm_from(task.windows[0]) - task.windows[0].start_s
-        self._latencies = Latencies()
-        self._queued: deque[Callable[[], float | None]] = deque()
-        self.step: steps.ModelStep | None = None
+class TorchJob(Job):
+    """A job in PyTorch, which keeps to the free memory and gives it back when the load ends."""
+
+    def __init__(self, device: Device, case: ModelCase) -> None:
+        self._device, self._case = device, case
         spare_bytes = device.spare_bytes()
         room_bytes = spare_bytes - OUTSIDE_BYTES
         was_empty = device.most_bytes - spare_bytes <= OUTSIDE_BYTES  # but for our own context and libraries
@@ -37,6 +36,37 @@ class ModelJob(Job):
         device.cleanup.callback(self._release)
         if not self._recorded():
             raise case.too_large("ran out of memory", even_if_empty=was_empty)
+
+    @abstractmethod
+    def _record(self) -> None:
+        """Build the model, and capture its step."""
+
+    @abstractmethod
+    def _forget(self) -> None:
+        """Drop the tensors, since the job may be referenced for longer than its load runs."""
+
+    def _recorded(self) -> bool:
+        """Return False if memory ran out: that error's traceback would hold the tensors."""
+        try:
+            with self._stream.current():
+                self._record()
+        except torch.OutOfMemoryError:
+            return False
+        return True
+
+    def _release(self) -> None:
+        self._forget()
+        self._stream.release()
+
+
+class ModelJob(TorchJob):
+    def __init__(self, device: Device, task: Task, case: ModelCase) -> None:
+        self.work = case.samples
+        self._warm_up_s = warm_from(task.windows[0]) - task.windows[0].start_s
+        self._latencies = Latencies()
+        self._queued: deque[Callable[[], float | None]] = deque()
+        self.step: steps.ModelStep | None = None
+        super().__init__(device, case)
         self.enqueue(1)
         device.wait()
         if (self._queued.pop()() or 0) > LONGEST_STEP_S:
@@ -69,16 +99,10 @@ class ModelJob(Job):
             readings=self._latencies.readings(),
         )
 
-    def _recorded(self) -> bool:
-        """Capture a step. Return False if memory ran out: that error's traceback would hold the tensors."""
-        try:
-            with self._stream.current():
-                self._wrong = wrong = torch.zeros((), dtype=torch.int64, device=stream.TORCH_DEVICE)
-                self.step = step = steps.build(self._case, stream.TORCH_DEVICE)
-                self._stream.record(lambda: wrong.add_(step.count_wrong(step.run())))
-        except torch.OutOfMemoryError:
-            return False
-        return True
+    def _record(self) -> None:
+        self._wrong = wrong = torch.zeros((), dtype=torch.int64, device=stream.TORCH_DEVICE)
+        self.step = step = steps.build(self._case, stream.TORCH_DEVICE)
+        self._stream.record(lambda: wrong.add_(step.count_wrong(step.run())))
 
     def _collect(self, warm: bool) -> None:
         while self._queued and (seconds := self._queued[0]()) is not None:
@@ -86,7 +110,5 @@ class ModelJob(Job):
             if warm:
                 self._latencies.add(seconds)
 
-    def _release(self) -> None:
-        """Drop the tensors, since the job may be referenced for longer than its load runs."""
+    def _forget(self) -> None:
         self.step = self._wrong = None
-        self._stream.release()

@@ -3,7 +3,9 @@
 import gc
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 
+import psutil
 import torch
 
 from fleet.workers.refusals import Skipped
@@ -16,6 +18,13 @@ _WARM_UP_STEPS = 2
 
 def versions() -> str:
     return f"torch {torch.__version__} cudnn {torch.backends.cudnn.version()}"
+
+
+def libraries() -> list[tuple[str, int]]:
+    """Return the names and sizes of the driver and the libraries that this process has loaded for PyTorch."""
+    loaded = {Path(mapped.path) for mapped in psutil.Process().memory_maps()}
+    own = (path for path in loaded if path.name.startswith(("libcuda.", "libcublas", "libtorch_cuda.")))
+    return sorted((path.name, path.stat().st_size) for path in own if path.exists())
 
 
 class TorchStream:

@@ -1,6 +1,7 @@
 """The summary of a simulated load: its peak rate, its checks and its secondary figures."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from fleet.hardware.references import PCIE_LANE_GB_S
 from fleet.records.steps import Task, describe
 from fleet.records.workloads import bus_factor
 from fleet.workers.backend import Reading, Summary
+from fleet.workers.integrity import votes
+from fleet.workers.integrity.layout import CLASS_NAMES
 from fleet.workers.simulator import models, tiles
 from fleet.workers.simulator.architecture import summarised
 from fleet.workers.simulator.loads import COMPUTE_UNITS, cublas_point, demand_of
@@ -32,6 +35,13 @@ def summarise(machine: Machine, task: Task, rate: float | None) -> Summary:
         rng = generator(task.uuid, task.step, task.attempt)
         mismatches = int(rng.integers(1, 40))
         detail = f"first at byte {4 * int(rng.integers(2**26)):#x}, bits {1 << int(rng.integers(32)):#010x}"
+        if info.tests_results and info.library_bound:
+            detail = "the first tensor to differ was the output of blocks.0.qkv in step 1"
+        elif info.tests_results:
+            sm, kind, bit, seed = rng.integers((model.sm_count, len(CLASS_NAMES), 32, 2**32)).tolist()
+            detail = votes.describe(
+                [votes.Outvoted(sm=sm, kind=CLASS_NAMES[kind], seed=seed, flips=Counter([bit]))]
+            )
     checksum = digest(model.name, describe(task.workload, task.params))[:16]
     summary = Summary(
         mismatches=mismatches,
@@ -56,7 +66,7 @@ def summarise(machine: Machine, task: Task, rate: float | None) -> Summary:
 
 def _limit_per_mhz(machine: Machine, demand: Demand) -> float | None:
     model = machine.profile.model
-    if demand.unit not in COMPUTE_UNITS or not demand.variant:
+    if demand.unit not in COMPUTE_UNITS or not demand.variant or demand.scale:
         return None
     operations = operations_per_clock(model.compute_capability, demand.unit, demand.variant)
     return operations * model.sm_count * 1e-6 if operations else None

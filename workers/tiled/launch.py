@@ -1,6 +1,5 @@
 """Launches a configuration's kernel on a GPU, and reads the SM resources that it uses."""
 
-import ctypes
 import math
 import struct
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from cuda.bindings import driver
 
 from fleet.workers.backend import Footprint, NotApplicable
 from fleet.workers.cuda.job import Device
+from fleet.workers.cuda.tensor_map import tensor_map
 from fleet.workers.tiled.configuration import Configuration
 from fleet.workers.tiled.matrices import Matrices
 from fleet.workers.tiled.parameters import shape
@@ -89,21 +89,8 @@ class TiledKernel:
         if storage.across:
             rows, uncut = chosen.tile[2], chosen.warp_tile[side]
         span = math.gcd(uncut * size, 128)
-        tensor_map = _call(
-            "cuTensorMapEncodeTiled",
-            getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * size}"),
-            2,
-            address,
-            [driver.cuuint64_t(storage.columns), driver.cuuint64_t(storage.rows)],
-            [driver.cuuint64_t(storage.pitch)],
-            [driver.cuuint32_t(span // size), driver.cuuint32_t(rows // chosen.cluster[1 - side])],
-            [driver.cuuint32_t(1), driver.cuuint32_t(1)],
-            driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-            getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{span}B"),
-            driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-            driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-        )
-        return ctypes.string_at(tensor_map.getPtr(), 128)
+        box = (span // size, rows // chosen.cluster[1 - side])
+        return tensor_map(address, size, (storage.columns, storage.rows), storage.pitch, box)
 
 
 def _of_device(name: str) -> int:

@@ -91,7 +91,7 @@ def merge_runs(given: Sequence[Run]) -> MergedRuns:
         all_sources=tuple(sources),
         trials=with_excuses([without_kernel_faults(trial) for trial in trials if not is_ignored(trial)]),
         all_trials=tuple(trials),
-        replaced=tuple(trial for trial in replaced if not is_ignored(trial)),
+        replaced=tuple(without_kernel_faults(trial) for trial in replaced if not is_ignored(trial)),
         events=events.counting,
         event_history=events,
         notes=tuple(unvalidated_notes(trials)),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fleet.analysis.figures.trials import Trial
 from fleet.grouping import grouped
+from fleet.records.results import Measurement
 from fleet.records.workloads import NEVER_RUN
 from fleet.text import listed, places
 
@@ -31,15 +32,24 @@ def with_proofs(trials: Sequence[Trial]) -> list[Trial]:
 
 def is_ignored(trial: Trial) -> bool:
     """Whether no verdict may depend on the trial. Overheating and a lost or busy GPU still count."""
+    if trial.workload.tests_results and trial.row.trouble not in ("crash", "hang"):
+        return False  # it needs no expected answer, so results that agree prove the kernel and the GPU alike
     return trial.unproved and trial.row.status in ("ok", "error") and trial.row.trouble in _KERNEL_FAULTS
 
 
 def without_kernel_faults(trial: Trial) -> Trial:
-    """Drop the earlier attempts in which an unproved kernel crashed."""
+    """Drop the earlier attempts in which an unproved kernel crashed, and doubt its wrong results."""
     if not trial.unproved:
         return trial
-    attempts = tuple(row for row in trial.attempts if row is trial.row or row.trouble not in _KERNEL_FAULTS)
-    return replace(trial, attempts=attempts)
+    attempts = (row for row in trial.attempts if row is trial.row or row.trouble not in _KERNEL_FAULTS)
+    return replace(trial, attempts=tuple(map(_doubted, attempts)))
+
+
+def _doubted(row: Measurement) -> Measurement:
+    if row.trouble != "wrong-results":
+        return row
+    reason = f"{row.reason}; the test had never run on such a GPU before"
+    return replace(row, trouble="inconclusive", mismatches=None, reason=reason)
 
 
 def unvalidated_notes(trials: Sequence[Trial]) -> Iterator[str]:

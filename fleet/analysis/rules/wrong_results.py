@@ -12,6 +12,7 @@ from fleet.analysis.rules import actions
 from fleet.analysis.rules.pairs import shared_members
 from fleet.grouping import grouped
 from fleet.records.inventory import NodeInfo
+from fleet.records.results import first_difference
 from fleet.text import counted, listed
 
 WRONG_RESULTS = Rule(
@@ -53,11 +54,28 @@ WRONG_SUMS = Rule(
     "got wrong sums in {loads}: {reason}.",
     Action("retest", "Drain the node, and run `acceptance` to find the GPU."),
 )
+INCONCLUSIVE = Rule(
+    "results-inconclusive",
+    "unknown",
+    "warn",
+    "gave results in {loads} that do not agree, and a bug in the test would look the same: {reason}.",
+    Action(
+        "retest",
+        "No GPU is blamed. Run `fleet run integrity` beside three or more GPUs of this model. "
+        "If they all do this, report it to fleet's maintainers, with the run folder.",
+    ),
+    leaves_untested="results",
+)
+UNLIKE_PEERS = Action(
+    "retest",
+    "Its peers ran the same test cleanly. Keep jobs off it, run `fleet run integrity` on it again, and "
+    "if it recurs, run NVIDIA's field diagnostic.",
+)
 ODD_CHECKSUM = Rule(
     "odd-checksum",
     "wrong-results",
     "fail",
-    "disagrees with {most} peers on {load}: its checksum is {own}, theirs {usual}.",
+    "disagrees with {most} peers on {load}: its checksum is {own}, theirs {usual}{first}.",
     actions.REPLACE,
 )
 NO_AGREEMENT = Rule(
@@ -93,6 +111,14 @@ def _alike(trials: Iterable[Trial]) -> list[list[Trial]]:
     )
 
 
+def _is_inconclusive(trial: Trial) -> bool:
+    return any(row.trouble == "inconclusive" for row in trial.attempts)
+
+
+def _sound(alike: Iterable[Trial]) -> int:
+    return sum(not (_wrong(trial) or _is_inconclusive(trial)) for trial in alike)
+
+
 def wrong_alike(trials: Sequence[Trial]) -> set[Trial]:
     """Return the trials in which all peers are wrong in exactly the same way. Then our check is at fault."""
     # Another tool stores no checksum, and its counts of errors always differ.
@@ -100,6 +126,11 @@ def wrong_alike(trials: Sequence[Trial]) -> set[Trial]:
         (t for t in trials if t.gpu and not (t.live or t.row.ranks)), lambda t: (t.run, t.key)
     ).values()
     ours = {t for alike in imported if len(alike) >= MIN_PEERS and all(map(_wrong, alike)) for t in alike}
+    # GPUs do not break together, but a race in a kernel or a library strikes each in its own way.
+    for alike in _alike(trial for trial in trials if trial.workload.tests_results):
+        wrong = [trial for trial in alike if _wrong(trial)]
+        if len(wrong) > 1 and 2 * _sound(alike) < len(alike):
+            ours.update(wrong)
     return ours | {
         trial
         for alike in _alike(trials)
@@ -140,8 +171,24 @@ def _of_trials(trials: Sequence[Trial], fleet: FleetFigures) -> Iterator[Observa
     yield from _sums(
         wrong.get("group", []), fleet.places, {node for node, _ in (*alone, *(one.place for one in copies))}
     )
-    for alike in _alike(trial for trial in trials if not _wrong(trial)):
+    for alike in _alike(trial for trial in trials if not (_wrong(trial) or _is_inconclusive(trial))):
         yield from (one for one in _checksums(alike) if one.place not in alone)
+    for alike in _alike(trial for trial in trials if trial.workload.tests_results):
+        yield from (one for one in _inconclusive(alike) if one.place not in alone)
+
+
+def _inconclusive(alike: Sequence[Trial]) -> Iterator[Observation]:
+    """Judge the GPUs that differed from themselves nearly always, or on many SMs, by what their peers did."""
+    sound = _sound(alike)
+    for trial in filter(_is_inconclusive, alike):
+        reason = next(row.reason for row in trial.attempts if row.trouble == "inconclusive")
+        if sound < 2 or 2 * sound <= len(alike):
+            yield INCONCLUSIVE.at((trial.place[0], None), loads=trial.label, reason=reason)
+        elif trial.workload.library_bound:  # the peers prove that this library repeats its bits
+            yield WRONG_RESULTS.at(trial.place, load=trial.label, reason=reason).during(*trial.span)
+        else:
+            found = INCONCLUSIVE.at(trial.place, action=UNLIKE_PEERS, loads=trial.label, reason=reason)
+            yield replace(found, checks=("results",))
 
 
 def _copies(
@@ -190,6 +237,7 @@ def _checksums(alike: Sequence[Trial]) -> Iterator[Observation]:
         if own != usual or most == 1:
             # Faulty chips do not make the same error, but different libraries do.
             rule = NO_AGREEMENT if most == 1 else ODD_CHECKSUM if counts[own] == 1 else OTHER_LIBRARY
-            yield rule.at(
-                trial.place, load=trial.label, own=own, usual=usual, most=most, more=counts[own] - 1
-            )
+            part = first_difference(trial.row, next(t.row for t in alike if t.row.checksum == usual))
+            first = f", and it differs first in {part}" if part else ""
+            evidence = {"own": own, "usual": usual, "most": most, "more": counts[own] - 1, "first": first}
+            yield rule.at(trial.place, None, None, (), load=trial.label, **evidence)

@@ -1,0 +1,1 @@
+"""The host's side of `instructions`, in which the SMs of one GPU outvote one that computes wrongly."""
