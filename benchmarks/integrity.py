@@ -215,7 +215,7 @@ def alarms(seconds: float = 300) -> None:
         load.close()
         wrong += row.mismatches != 0
         print(
-            f"{describe(row.workload, row.params)}: {row.mismatches} mismatches at {row.value:,.0f} {row.unit}; "
+            f"{describe(row.workload, params)}: {row.mismatches} mismatches at {row.value:,.0f} {row.unit}; "
             f"checksum {row.checksum} of {row.kernel}; {row.reason or 'undisturbed'}",
             flush=True,
         )

@@ -117,7 +117,7 @@ def _values(column: pa.ChunkedArray, name: str) -> list[Any]:
 
 
 def _records(record: type[Record], table: pa.Table) -> tuple[Record, ...]:
-    """Fill the records' slots a column at a time. A frozen class's own `__init__` takes five times as long."""
+    """Fill the records' slots a column at a time. A frozen class's `__init__` takes five times as long."""
     records = tuple(object.__new__(record) for _ in range(table.num_rows))
     columns = [(getattr(record, name).__set__, _values(table[name], name)) for name in record.__annotations__]
     for first in range(0, len(records), _RECORDS_AT_ONCE):

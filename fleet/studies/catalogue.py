@@ -8,21 +8,14 @@ from fleet.records.criteria import Thresholds
 from fleet.sections import Section
 from fleet.store.reader import Run
 from fleet.studies.architecture.tables import ARCHITECTURE
-<<<<<<<
 from fleet.studies.chassis.sections import CHASSIS
-=======
 from fleet.studies.commands import COMMANDS
->>>>>>>
 from fleet.studies.energy.sections import ENERGY
 from fleet.studies.gemm.tables import GEMM
 from fleet.studies.models import MODELS
 from fleet.studies.thermal import THERMAL
 
-<<<<<<<
-STUDIES = (GEMM, ARCHITECTURE, MODELS, ENERGY, THERMAL, CHASSIS)
-=======
-STUDIES = (COMMANDS, GEMM, ARCHITECTURE, MODELS, ENERGY, THERMAL)
->>>>>>>
+STUDIES = (COMMANDS, GEMM, ARCHITECTURE, MODELS, ENERGY, THERMAL, CHASSIS)
 
 
 def analyse(

@@ -21,15 +21,10 @@ from fleet.workers.workloads.tiled_gemm import TILED
 
 WORKLOADS: dict[str, Workload] = {
     workload.name: workload
-    for workload in (IDLE, FMA, TENSOR, GEMM, STREAM, BURN, MEMTEST, PCIE, P2P, *COLLECTIVES, CLOCK, TILED)
-<<<<<<<
-=======
-} | {workload.name: workload for workload in (*MODEL_WORKLOADS, *ARCHITECTURE_WORKLOADS, COMMAND)}
-
-
->>>>>>>
-} | {
-    workload.name: workload for workload in (INSTRUCTIONS, REPLAY, *MODEL_WORKLOADS, *ARCHITECTURE_WORKLOADS)
+    for workload in (
+        *(IDLE, FMA, TENSOR, GEMM, STREAM, BURN, MEMTEST, PCIE, P2P, *COLLECTIVES, CLOCK, TILED),
+        *(INSTRUCTIONS, REPLAY, COMMAND, *MODEL_WORKLOADS, *ARCHITECTURE_WORKLOADS),
+    )
 }
 
 
