@@ -13,28 +13,31 @@ phases:
     duration: 1s
   - workload: allreduce
     scope: [node, pairs, all]
-    duration: 5s
+    duration: 3s
   - workload: stream
     op: [copy, scale, add, triad]
-    duration: 4s
+    duration: 3s
   - workload: memtest
     pattern: [address, inversion, random]
-    duration: 20s
+    duration: 15s
   - workload: fma
     dtype: [fp64, fp32, fp16, bf16]
-    duration: 6s
-    rest: 2s
+    duration: 4s
+    rest: 1s
   - workload: gemm
     dtype: [fp64, fp32, tf32, fp16, bf16, fp8, int8]
-    duration: 8s
-    rest: 4s
+    duration: 6s
+    rest: 2s
   - workload: tensor
     dtype: [fp64, tf32, fp16, bf16, fp8, int8]
-    duration: 8s
-    rest: 4s
+    duration: 6s
+    rest: 2s
   - workload: burn
     duration: 3 min
-  # These come last so that the ids of the steps above stay the same, and they test the links while those are warm.
+  # With no rest before it, since some chips compute wrongly only when they are hot.
+  - workload: instructions
+    duration: 20s
+  # These test the links while those are warm.
   - workload: [allgather, reducescatter, alltoall]
     scope: node
     duration: 2s

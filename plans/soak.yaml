@@ -1,10 +1,12 @@
 name: soak
-description: Four hours of heat, memory patterns and power swings, for faults that take time to show.
+description: Four hours of heat, instructions, memory patterns and power swings, for faults that take time to show.
 sample_hz: 2
 repeat: 12
 phases:
   - workload: burn
     duration: 11 min
+  - workload: instructions
+    duration: 1 min
   - workload: memtest
     pattern: [address, inversion, random]
     duration: 1 min

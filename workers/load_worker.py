@@ -13,6 +13,7 @@ from fleet.records.exchange import LEASE_S
 from fleet.records.results import Measurement
 from fleet.records.steps import StartSignal, Task
 from fleet.workers.backend import CollectiveBroken, Executor, Load, NoMemory, NotApplicable, Skipped
+from fleet.workers.command.load import CommandLoad
 from fleet.workers.harness import measure
 from fleet.workers.messages import Finished, Message, Ready
 from fleet.workers.workloads.catalogue import WORKLOADS
@@ -24,7 +25,7 @@ class _Assignment:
     rendezvous_id: bytes | None = None
     start_signal: StartSignal | None = None
     stopped: bool = False
-    load: Load | None = None
+    load: Load | CommandLoad | None = None
     changed: threading.Event = field(default_factory=threading.Event)
 
 
@@ -107,17 +108,21 @@ class LoadWorker:
         assignment.load = None
         self._send(task, Finished(tuple(results)))
 
-    def _run(self, assignment: _Assignment, load: Load) -> Generator[bool, None, list[Measurement]]:
+    def _run(
+        self, assignment: _Assignment, load: Load | CommandLoad
+    ) -> Generator[bool, None, list[Measurement]]:
         task = assignment.task
 
         def keep_running() -> bool:
             assignment.stopped = assignment.stopped or time.monotonic() > self._lease_end
             return not assignment.stopped
 
+        while isinstance(load, CommandLoad) and not load.ready() and keep_running():
+            yield False
         self._send(task, Ready(load.rendezvous_id))
         while task.group and assignment.rendezvous_id is None and keep_running():
             yield False
-        if assignment.rendezvous_id is not None:
+        if assignment.rendezvous_id is not None and not isinstance(load, CommandLoad):
             load.connect(assignment.rendezvous_id)
             self._send(task, Ready())
         while assignment.start_signal is None and keep_running():
@@ -130,7 +135,11 @@ class LoadWorker:
 
         time.sleep(max(0.0, signal.at - time.monotonic()))
         delay_s = time.monotonic() - signal.at + signal.late_s
-        for message in measure(WORKLOADS[task.workload], task, load, signal.origin, keep_running):
+        for message in (
+            load.measure(signal, keep_running)
+            if isinstance(load, CommandLoad)
+            else measure(WORKLOADS[task.workload], task, load, signal.origin, keep_running)
+        ):
             if isinstance(message, Finished):
                 primary, *further = message.results
                 break

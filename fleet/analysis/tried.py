@@ -11,6 +11,7 @@ from fleet.analysis.figures.trials import Trial
 from fleet.analysis.findings import Place
 from fleet.analysis.fleet_figures import FleetFigures
 from fleet.analysis.norms.scores import Score
+from fleet.analysis.rules.commands import agreeing_trials
 from fleet.grouping import grouped
 from fleet.hardware.families import family_of
 from fleet.hardware.gpus import gpu_model
@@ -99,6 +100,7 @@ class Tried:
 
     def _results(self, gpu: GpuInfo) -> CheckResult:
         right = {t.label for t in self._trials.get(gpu.place, ()) if t.row.mismatches == 0 and t.row.value}
+        right |= {trial.label for trial in self._trials.get(gpu.place, ()) if trial in self._agreeing}
         if right:
             return CheckResult("pass", f"It gave the right answers in {counted(len(right), 'load')}.")
         return untested("No load's answers were checked.")
@@ -138,6 +140,10 @@ class Tried:
         if gpu.nvlinks_up == 0 or (gpu.nvlinks_up is None and unlinked and not gpu.lost):
             return CheckResult("not-applicable", "It has no NVLink in use.")
         return self._rates(gpu, _over_nvlink, "No load ran between its node's GPUs.")
+
+    @cached_property
+    def _agreeing(self) -> set[Trial]:
+        return agreeing_trials(self._fleet)
 
     @cached_property
     def _with_cooling_peers(self) -> set[Place]:

@@ -20,6 +20,7 @@ from fleet.records.errors import UsageError
 from fleet.records.inventory import GpuInfo, NodeInfo
 from fleet.records.simulation import Simulation
 from fleet.records.steps import StartSignal, Task
+from fleet.workers.environment import with_originals
 from fleet.workers.nccl_settings import interface_settings, site_settings
 
 if TYPE_CHECKING:
@@ -212,7 +213,9 @@ class WorkerActor:
             return SimulatedExecutor(self._simulation, self._gpu, ask, lambda: time.sleep(_POLL_S))
         os.environ["CUDA_VISIBLE_DEVICES"] = self._visible
         interface = interface_of(ray.util.get_node_ip_address())  # type: ignore[no-untyped-call]
-        os.environ.update(interface_settings(interface, site_settings(os.environ)))
+        os.environ.update(
+            with_originals(interface_settings(interface, site_settings(os.environ)), os.environ)
+        )
         from fleet.workers.cuda.executor import CudaExecutor
 
         return CudaExecutor(self._gpu, lambda: ray.get(monitor.power_w.remote(self._gpu.index)))

@@ -13,6 +13,7 @@ from fleet.cluster.ray_internals import Gcs, RayNodeInfo
 from fleet.cluster.ray_node import NO_OUTSIDE_CONTACT
 from fleet.cluster.tokens import token_file, token_variables
 from fleet.records.errors import FleetError, UsageError
+from fleet.workers.environment import with_originals
 from fleet.workers.threads import in_thread
 
 Answer = TypeVar("Answer")
@@ -34,7 +35,9 @@ def import_ray(token: str | None) -> None:
     """Set Ray's environment and import it. Ray reads that only once, so a process can use one cluster."""
     if "ray" in sys.modules:
         raise FleetError("Ray was imported before fleet could set it up. Check your sitecustomize module.")
-    os.environ.update(NO_OUTSIDE_CONTACT | _CLIENT_SETTINGS | token_variables(token))
+    os.environ.update(
+        with_originals(NO_OUTSIDE_CONTACT | _CLIENT_SETTINGS | token_variables(token), os.environ)
+    )
     # Ray also exits with 1 if a call to its raylet fails and that process seems dead. Without this variable
     # it looks at our parent instead, and takes process 1, a container's init, for a sign of death.
     os.environ["RAY_RAYLET_PID"] = str(os.getpid())

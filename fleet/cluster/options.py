@@ -1,4 +1,4 @@
-"""The options that are given anew on a resume: address, Slurm job, speed and --allow-clock-changes."""
+"""The options that are given anew on a resume: address, Slurm job, speed and the --allow flags."""
 
 import math
 import re
@@ -31,6 +31,7 @@ class ClusterOptions:
     speed: float | None = None
     ray: bool = True
     allow_clock_changes: bool = False
+    allow_commands: bool = False
     node: "RayNode | None" = None  # a private Ray that the command has already started
 
     def __post_init__(self) -> None:

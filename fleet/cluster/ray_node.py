@@ -12,6 +12,7 @@ from fleet.cluster.slurm import gpus_granted_here
 from fleet.cluster.supervisor import PYTHON, TERMINATE_S, SupervisedProcess, private_folder
 from fleet.cluster.tokens import token_variables
 from fleet.records.errors import FleetError
+from fleet.workers.environment import with_originals
 from fleet.workers.sysfs import node_name
 
 # A node's labels.
@@ -94,7 +95,9 @@ class RayNode(SupervisedProcess):
             USERS_HOME: os.path.expanduser("~"),  # noqa: PTH111
             "PYTHONUSERBASE": site.getuserbase(),
         }
-        environment |= binding | NO_OUTSIDE_CONTACT | _SETTINGS | token_variables(token) | homes
+        paths = {name: os.environ.get(name, "") for name in ("PYTHONPATH", "LD_PRELOAD")}  # changed later
+        ours = paths | binding | NO_OUTSIDE_CONTACT | _SETTINGS | token_variables(token) | homes
+        environment |= with_originals(ours, os.environ)
         super().__init__(command, environment, folder, terminate_s=terminate_s)
 
     def wait_until_up(self, check: InterruptCheck) -> str:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from fleet.cluster.options import ClusterOptions
 from fleet.controller.options import RunOptions
+from fleet.controller.permission import require_allowed_commands, require_few_copies
 from fleet.controller.session import Inventory, Session
 from fleet.controller.signals import Signals
 from fleet.planning.allowed_settings import allowed_plan
@@ -92,15 +93,19 @@ def _header(name: str, options: RunOptions, sample_hz: float) -> Header:
 
 
 def _run_steps(plan: Plan, header: Header, session: Session, outcomes: list[Outcome]) -> None:
+    require_allowed_commands(plan, session.options.cluster.allow_commands)
     allow, skip = session.options.cluster.allow_clock_changes, session.options.skip_clock_changes
     plan = allowed_plan(plan, allow, skip, resumed=bool(header.starts))
     workloads = [info for info in plan.workloads.values() if info.limit != "none"]
 
     def accept(found: Inventory) -> Inventory:
-        inventory = found if workloads else tuple(replace(node, cannot_load=None) for node in found)
+        needs_cupy = any(not info.external for info in workloads)
+        inventory = found if needs_cupy else tuple(replace(node, cannot_load=None) for node in found)
         if header.starts:
             inventory = _resumed_inventory(header, inventory)
         stages_for(plan, inventory)  # raises if there are too many steps
+        if session.options.simulation:
+            require_few_copies(plan, inventory)
         lacks = [node.cannot_load for node in inventory if node.gpus and not node.absent]
         if lacks and all(lacks):
             raise UsageError(str(lacks[0]))

@@ -23,6 +23,7 @@ from fleet.records.live import Update
 from fleet.records.results import Measurement
 from fleet.records.steps import StartSignal, Step, Task
 from fleet.workers.load_worker import without_figure
+from fleet.workers.workloads.catalogue import info_of
 
 STOP_S = 6.0  # how long the loads may take to stop and report before their workers are killed
 PUT_BACK_S = 40.0  # longer than a node waits for its driver to lower some limits and raise the others
@@ -46,6 +47,7 @@ class StepRunner:
         signals: Signals,
     ) -> None:
         self._cluster, self._clock, self._pace, self._signals = cluster, clock, pace, signals
+        self._asked_pace = pace
         self.inventory = inventory  # updated when a GPU or node is lost
         self.monitors = MonitorClients(cluster, (node.name for node in inventory if not node.absent), clock)
         self.recorder = Recorder(None, None)
@@ -80,6 +82,8 @@ class StepRunner:
         if self._planned and self._planned.step.balance != step.balance:
             self.end_balance()
         self._planned, self._started, self._results = planned, None, []
+        # The site's program really runs in a simulation too, so the virtual clock must keep to real time.
+        self._pace = 1.0 if any(info_of(t.workload).external for t in step.tasks[:1]) else self._asked_pace
         self._add_results(planned.left_out)
         if planned.runs:
             self._prepare(step)

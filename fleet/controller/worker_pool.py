@@ -16,6 +16,7 @@ class WorkerPool:
         self._nodes: dict[str, str] = {}  # by UUID
         self._starting: dict[str, Future[None]] = {}
         self._changed: set[str] = set()  # the GPUs whose last load left a lasting change in its process
+        self._with_context: set[str] = set()  # the GPUs whose workers have run one of our loads
         self._routes: dict[str, NcclRoute] = {}  # by UUID, the route with which NCCL started in its process
 
     def start(self, uuids: Collection[str | None], nodes: Iterable[NodeInfo]) -> None:
@@ -36,7 +37,12 @@ class WorkerPool:
         routes = {task.uuid: task.group.route for task in tasks if task.group}
         self.kill(uuid for uuid, route in routes.items() if self._routes.get(uuid, route) != route)
         self._routes |= routes
-        self.start({task.uuid for task in tasks if WORKLOADS[task.workload].build}, nodes)
+        # The site's program gets the whole GPU. A worker may hold a CUDA context on its peers' GPUs too.
+        if any(WORKLOADS[task.workload].info.external for task in tasks):
+            self.kill(self._with_context)
+            self._with_context.clear()
+        self._with_context |= {task.uuid for task in tasks if WORKLOADS[task.workload].build}
+        self.start({task.uuid for task in tasks if WORKLOADS[task.workload].needs_worker}, nodes)
 
     def started_on(self, nodes: Collection[str]) -> bool:
         """Return whether these nodes' monitors know of all their workers."""

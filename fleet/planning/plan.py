@@ -59,5 +59,9 @@ class Plan:
         )
 
     @property
+    def runs_commands(self) -> bool:
+        return any(info.external for info in self.workloads.values())
+
+    @property
     def changes_settings(self) -> bool:
         return any(phase.sweep and phase.sweep.changes for phase in self.phases)

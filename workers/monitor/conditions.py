@@ -18,6 +18,7 @@ COUNTER_SPAN_S = 10.0
 # NVML's utilisation lags by up to a second. After this much rest, any that it shows is another process's.
 QUIET_S = 2.0
 _BUSY_CHECK_S = 0.5
+_CONTEXT_MIB = 200  # a CUDA context takes more
 
 _MASKS = np.array([Throttle.POWER_CAP, THERMAL, HARDWARE], dtype=np.int64)
 
@@ -88,6 +89,15 @@ class Conditions:
         if self._before_pct >= BUSY_UTILIZATION_PCT:
             return f"it was {self._before_pct:.0f}% busy before the load began"
         return None
+
+    @property
+    def gpu_used(self) -> bool | None:
+        """Whether the GPU worked, or memory was taken on it, while the load was on. None: it was not read."""
+        columns = [SENSOR_COLUMN["utilization_pct"], SENSOR_COLUMN["memory_used_mib"]]
+        (most_pct, most_mib), mean_mib = self._highest[columns], self._on.values()[columns[1]]
+        if math.isnan(most_pct) or mean_mib is None:
+            return None
+        return bool(most_pct > 0 or most_mib > min(mean_mib + 1, _CONTEXT_MIB))
 
     def fill(self, result: Measurement) -> Measurement:
         mean = dict(zip(SENSOR_NAMES, self._sustained.values(), strict=True))

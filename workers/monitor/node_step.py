@@ -35,8 +35,10 @@ class NodeStep:
     def __post_init__(self) -> None:
         tasks, workers = self.step.tasks, self._workers
         self.states = {
-            t.uuid: TaskState(t, workers[t.uuid] if WORKLOADS[t.workload].build else None) for t in tasks
+            t.uuid: TaskState(t, workers[t.uuid] if WORKLOADS[t.workload].needs_worker else None)
+            for t in tasks
         }
+        self._runs_commands = any(WORKLOADS[task.workload].info.external for task in tasks)
         self.broken: set[str] = set()
         self._stalled: set[str] = set()  # the groups whose stall was reported
         self._connecting = self._cut_short = False
@@ -104,6 +106,10 @@ class NodeStep:
         else:
             primary, *further = message.results
             state.results = (cut_short(primary) if self._cut_short else primary, *further)
+            if self._runs_commands and primary.end is not None:  # it may have ended before its time
+                state.ended = min(state.ended, primary.end)
+                if self._until < self._end:
+                    self._sensors.halt(task.uuid)
 
     def add_readout(self, readout: Readout) -> None:
         self._until = readout.until
@@ -142,6 +148,11 @@ class NodeStep:
         dead = self.states and not self._open() and all(state.outcome for state in self.states.values())
         if self._signal and dead and (self._end - self._until) / self._signal.speed > _LONGEST_UNLOADED_S:
             self._end_step()
+        if self._signal and self._runs_commands and not self._open():
+            rest_s = self.step.duration_s - max(task.windows[-1].end_s for task in self.step.tasks)
+            ends = [state.ended for state in self.states.values() if state.ended < math.inf]
+            if self._until >= max(ends, default=-math.inf) + rest_s:
+                self._end_step()
         for state in self.states.values():
             if not state.closed:
                 self._close(state)

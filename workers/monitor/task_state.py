@@ -9,6 +9,7 @@ from fleet.records.results import IN_USE, Measurement
 from fleet.records.steps import StartSignal, Task
 from fleet.workers.load_worker import cut_short, without_figure
 from fleet.workers.monitor.conditions import Conditions
+from fleet.workers.workloads.catalogue import info_of
 
 
 class WorkerPort(Protocol):
@@ -82,6 +83,8 @@ class TaskState:
             primary = replace(primary, start=min(origin + self.task.windows[0].start_s, end), end=end)
         if self.conditions:
             primary = self.conditions.fill(primary)
+            if info_of(self.task.workload).external:
+                primary = replace(primary, gpu_used=self.conditions.gpu_used)
             if primary.status == "ok" and (other_use := self.conditions.other_use):
                 primary = replace(primary, status="skipped", trouble="busy", reason=f"{IN_USE}: {other_use}")
         if not self.worker:

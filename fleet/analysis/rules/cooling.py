@@ -92,7 +92,9 @@ def bad_cooling(fleet: FleetFigures) -> Iterator[Observation]:
         return model, makes[one.gpu.node], header.name, header.controlled, bool(one.rest_w)
 
     for alike in grouped(fleet.sensors.temperatures.values(), peer_key).values():
-        logged = fleet.sensors.loaded_in[alike[0].gpu.place].logged
+        source = fleet.sensors.loaded_in[alike[0].gpu.place]
+        # As in somebody's job, the copies of the site's own program may give their GPUs unequal work.
+        logged = source.logged or any(info.external for info in source.run.header.workloads.values())
         for one, norm in too_hot(alike):
             if logged and not is_hot_at_like_work(one, alike):
                 continue
