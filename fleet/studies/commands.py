@@ -44,13 +44,14 @@ def _sections(report: Report, page: bool) -> Iterator[Section]:
 
 def _outputs(rows: Sequence[Measurement], page: bool) -> Iterator[Paragraph]:
     """Yield each different output once. The terminal shows only one of those that ended well."""
-    alike = list(grouped(rows, lambda row: (row.output, row.reason)).values())
+    alike = list(grouped(rows, lambda row: (row.output, row.trouble and row.reason)).values())
     failed = sum(own[0].status == "error" for own in alike)
     shown = alike[: min(MOST_OUTPUTS[page], len(alike) if page else failed + 1)]
     for own in shown:
         where, first = places((row.node, row.index) for row in own), own[0]
         again = f", attempt {first.attempt}" if len(own) == 1 and first.attempt > 1 else ""
-        yield Paragraph(f"The end of its output on {where}{again}{f': {first.reason}' * bool(first.reason)}.")
+        why = f": {first.reason}" if first.trouble else ""
+        yield Paragraph(f"The end of its output on {where}{again}{why}.")
         lines = (first.output or "").split("\n")
         yield Paragraph("\n".join(lines if page else lines[-TERMINAL_LINES:]), "output")
     if rest := len(alike) - len(shown):

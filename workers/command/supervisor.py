@@ -26,6 +26,7 @@ from fleet.workers.command.processes import adopt_orphans, end_descendants, reap
 _POLL_S = 0.05
 _RATE_PERIOD_S = 0.25
 _LAST_OUTPUT_S = 0.5  # for a child such as `tee`, which still passes output on after the program's end
+_DRAIN_S = 3.0  # for what is left in the pipes, unless a process that is not ours keeps them open
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,7 +82,7 @@ class _Supervisor:
             end = time.monotonic()
             self._read_to_end(0.0 if failure or stopped else _LAST_OUTPUT_S)
             all_gone = end_descendants(self._read)
-        self._read_to_end(_LAST_OUTPUT_S)
+        self._read_to_end(_DRAIN_S)
         if not all_gone:
             failure, stopped = "the program could not be killed, and may still hold the GPU", False
         elif not stopped:
