@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from fleet.cluster.options import ClusterOptions
 from fleet.controller.child_process import run_in_child
 from fleet.controller.options import RunOptions, simulation_seed
+from fleet.controller.permission import require_allowed_commands
 from fleet.controller.running import new_run_folder, run_plan
 from fleet.controller.signals import Signals
 from fleet.planning.loading import load_plan
@@ -29,6 +30,7 @@ def run(
     chassis: str | os.PathLike[str] | None = None,
     allow_clock_changes: bool = False,
     skip_clock_changes: bool = False,
+    allow_commands: bool = False,
     simulate: str | None = None,
     seed: int | None = None,
     speed: float | None = None,
@@ -45,9 +47,11 @@ def run(
     loaded = load_plan(plan, seed)
     loaded = replace(loaded, written=to_jsonable_python(loaded.written))  # the child lacks the caller's types
     cluster = ClusterOptions(address=address, speed=speed, ray=ray, allow_clock_changes=allow_clock_changes)
+    cluster = replace(cluster, allow_commands=allow_commands)
     seed, faults = simulation_seed(loaded, simulate, seed), [faults] if isinstance(faults, str) else faults
     options = RunOptions(cluster, _listed(nodes), _listed(gpus), chassis, simulate, seed, faults)
     options.skip_clock_changes = skip_clock_changes
+    require_allowed_commands(loaded, allow_commands)
     folder = (new_run_folder(loaded.name) if out is None else Path(_at_home(out))).absolute()
     work = partial(run_plan, loaded, None if isinstance(plan, Mapping) else str(plan), options, folder, None)
     with Signals() as signals:

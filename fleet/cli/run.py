@@ -1,5 +1,6 @@
 """`fleet run`"""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -28,6 +29,9 @@ def command(
     skip_clock_changes: Annotated[
         bool, typer.Option("--skip-clock-changes", help="Leave out the phases that set them.")
     ] = False,
+    allow_commands: Annotated[
+        bool, typer.Option("--allow-commands", help="Let the plan run the programs that it names.")
+    ] = False,
     strict: flags.Strict = False,
     as_json: flags.Json = False,
     address: flags.Address = None,
@@ -46,10 +50,15 @@ def command(
 
     job = SlurmOptions(shared=(resume or out or Path("runs/new")).parent) if slurm else None
     cluster = ClusterOptions(
-        address=address, slurm=job, speed=speed, ray=not no_ray, allow_clock_changes=allow_clock_changes
+        address=address,
+        slurm=job,
+        speed=speed,
+        ray=not no_ray,
+        allow_clock_changes=allow_clock_changes,
+        allow_commands=allow_commands,
     )
     exit_if_spare(job)  # first, since rank 0 does not wait for such a task before it makes the folder
-    if (plan or resume) and not dry_run:
+    if (plan or resume) and not dry_run and (allow_commands or not _may_run_commands(plan, resume)):
         cluster = context.with_resource(started_early(cluster, simulated=bool(simulate), gpus=gpus))
     from fleet.controller.options import RunOptions, simulation_seed
     from fleet.planning.loading import load_plan
@@ -85,6 +94,10 @@ def command(
         check_unused(folder)
         work = partial(run_plan, loaded, plan, options, folder)
 
+    if loaded and loaded.runs_commands:  # here too, so that every task of an `srun` exits at once
+        from fleet.controller.permission import require_allowed_commands
+
+        require_allowed_commands(loaded, allow_commands)
     serve_unless_rank_0(job)
     from fleet.cli.verdict import give_verdict, with_dashboard
     from fleet.planning.allowed_settings import CLOCK_LOCK_WARNING, locks_clocks
@@ -95,3 +108,13 @@ def command(
     raise typer.Exit(
         give_verdict(folder, as_json=as_json, strict=strict, stopped_by=stopped_by, address=address)
     )
+
+
+def _may_run_commands(plan: str | None, resume: Path | None) -> bool:
+    """Look at the plan without loading it, so that not even Ray starts for one that is then refused."""
+    file = resume / "run.json" if resume else Path(plan or "")
+    with suppress(OSError, ValueError):
+        if file.is_file():
+            with file.open("rb") as opened:
+                return b"command" in opened.read(None if resume else 2**20).lower()
+    return False
