@@ -52,6 +52,7 @@ def test_no_kernel_is_left_out():
     tested |= {"tensor_mandelbrot"}
     tested |= {"chase", "cache", "sparse", "tcgen05", "tensor_memory", "unpacked"}
     tested |= {"pipeline_mma", "pipeline_wgmma", "pipeline_tcgen05"}
+    tested |= {"instructions", "instructions_operands"}
     assert {path.stem for path in compiler.KERNELS.glob("*.cu")} == tested
 
 
