@@ -103,9 +103,17 @@ class Planner:
             self._confirmed.update(one for one, confirmed in raised.items() if confirmed)
 
     def _rows(self, step: str, header: Header) -> list[Measurement]:
-        """Return the rows of all attempts at a step since the run was started or resumed."""
-        tried = (outcome for outcome in self._of_step[step] if not outcome.before_resume)
-        return with_busy_ranks([row for outcome in tried for row in outcome.results], header)
+        """Return the rows of all attempts at a step since the run was started or resumed.
+
+        Those of a command from before count too, since its checksums are judged by their majority.
+        """
+        rows = [
+            row
+            for outcome in self._of_step[step]
+            for row in outcome.results
+            if not outcome.before_resume or header.workload(row.workload).external
+        ]
+        return with_busy_ranks(rows, header)
 
     def _step(
         self, stage: Stage, header: Header, to_retest: Collection[str] | None

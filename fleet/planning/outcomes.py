@@ -11,6 +11,7 @@ from fleet.records.header import Header
 from fleet.records.results import Measurement
 
 RETRIED = ("crash", "hang")
+_RESUMED = (*RETRIED, "command-failed")
 
 # How often a measurement is taken again if another process or a busy host disturbed it.
 MOST_RETAKES = 2
@@ -27,7 +28,7 @@ class Outcome:
     @cached_property
     def finished(self) -> frozenset[str | None]:
         """The GPUs that a resume need not measure again."""
-        return frozenset(r.uuid for r in self.results if r.status != "skipped" and r.trouble not in RETRIED)
+        return frozenset(r.uuid for r in self.results if r.status != "skipped" and r.trouble not in _RESUMED)
 
     @cached_property
     def failures(self) -> tuple[Measurement, ...]:

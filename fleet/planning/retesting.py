@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fleet.analysis.suspects import Suspicion, suspicions, uuids_at
 from fleet.grouping import grouped
+from fleet.planning.command_retests import next_to_run_alone
 from fleet.planning.outcomes import MOST_RETAKES, RETRIED
 from fleet.planning.plan import Phase
 from fleet.planning.schedules import timetable
@@ -19,6 +20,8 @@ def gpus_to_retest(rows: Sequence[Measurement], header: Header, confirmed: Colle
 
     A low rate is not retested if the retest of an earlier load has confirmed all of its causes.
     """
+    if rows and header.workload(rows[0].workload).external:
+        return next_to_run_alone(rows, header)
     slow = uuids_at({one.place for one in suspicions(rows, header) if one not in confirmed}, rows)
     again = set()
     for uuid, own in grouped(rows, lambda row: row.uuid or "").items():

@@ -13,6 +13,7 @@ from fleet.analysis.figures.trials import Trial
 from fleet.analysis.findings import Place
 from fleet.grouping import grouped
 from fleet.hardware.xids import xid
+from fleet.records.cold import is_cold_run
 from fleet.records.events import Event
 from fleet.records.inventory import GpuInfo, NodeInfo
 from fleet.text import is_date
@@ -157,7 +158,8 @@ def _passing_runs(events: Sequence[Event], then: AsFound | None, later: Sequence
         if trial.row.step in steps and trial.workload.limit != "none" and not between_nodes(trial)
     }
     passed: list[Trial] = []
-    for reading in later:
+    arose_cold = bool(then and is_cold_run(trial.row for trial in then.trials))
+    for reading in (one for one in later if arose_cold or not is_cold_run(trial.row for trial in one.trials)):
         for own in grouped(reading.trials, lambda t: (t.row.workload, between_nodes(t))).values():
             if not any(trial.missed or is_wrong(trial) for trial in own):
                 passed += [trial for trial in own if trial.timed and trial.workload.limit != "none"][:1]

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from fleet.analysis.figures.links import comparable
 from fleet.analysis.figures.loads import label
+from fleet.analysis.figures.shared_nodes import on_shared_path
 from fleet.analysis.figures.sharing import as_busy
 from fleet.analysis.figures.trials import Trial, clock_of, speed_of
 from fleet.analysis.findings import SEVERITY_RANK, Place, Severity
@@ -116,6 +117,11 @@ class Score:
         return [Deviation(one, row, ratio, self._severity(one, ratio)) for one, ratio in ratios]
 
     def _severity(self, reference: Reference, ratio: float) -> Severity | None:
+        """The rate of the site's own program only warns, since its CPUs or its data may be what is slow."""
+        severity = self._severity_of_a_load(reference, ratio)
+        return "warn" if severity and self.trial.workload.external else severity
+
+    def _severity_of_a_load(self, reference: Reference, ratio: float) -> Severity | None:
         if reference.kind == "floor":
             return "fail" if ratio < 1 else None
         if reference.shares:
@@ -145,11 +151,12 @@ def _most_severe(deviations: Sequence[Deviation]) -> Deviation | None:
 def scores(trials: Sequence[Trial], thresholds: Thresholds, baseline: Sequence[Trial] = ()) -> list[Score]:
     """Score the trials that have a rate. First attempts are compared, since all GPUs ran those together."""
     earlier = grouped(filter(_has_rate, comparable(baseline)), _peer_key)
+    rated = grouped(filter(_has_rate, comparable(trials)), on_shared_path)
     return [
         score
-        for key, alike in grouped(filter(_has_rate, comparable(trials)), _peer_key).items()
-        for score in _among(alike, earlier.get(key, []), thresholds)
-    ]
+        for key, alike in grouped(rated.get(False, []), _peer_key).items()
+        for score in _among(alike, [t for t in earlier.get(key, []) if not on_shared_path(t)], thresholds)
+    ] + [Score(trial=t, references=(), warn=1, fail=1, peers=PeerReadings()) for t in rated.get(True, [])]
 
 
 def slow_under_hidden_sharing(scored: Sequence[Score]) -> dict[Trial, Trial]:
@@ -192,7 +199,8 @@ def _peer_key(trial: Trial) -> Hashable:
     row, hardware = trial.timed[0], trial.gpu and peer_group(trial.gpu)
     further = row.kernel if trial.workload.library_bound else trial.peer_key
     further = trial.built_width if trial.workload.limit == "pcie" else further
-    return hardware, trial.key, row.unit, row.better, is_brief(row), _site_setting(trial), trial.live, further
+    brief = is_brief(row) and not trial.workload.external  # a program takes longer on a slow GPU
+    return hardware, trial.key, row.unit, row.better, brief, _site_setting(trial), trial.live, further
 
 
 def _site_setting(trial: Trial) -> Hashable:

@@ -73,7 +73,7 @@ class Shortfall:
 
 def slow_gpus(fleet: FleetFigures) -> Iterator[Observation]:
     badly_cooled = places_with(fleet.found(bad_cooling), "cooling", severity="warn")
-    scores = [score for score in fleet.scores if score.trial.participants == "gpu"]
+    scores = [s for s in fleet.scores if s.trial.participants == "gpu" and not s.trial.workload.external]
     by_model = grouped(scores, lambda score: score.trial.gpu.model if score.trial.gpu else None)
     widths = {model: median_of(s.trial.timed[-1].pcie_width for s in own) for model, own in by_model.items()}
     on_node = grouped(scores, lambda score: (score.trial.place[0], score.trial.key))
