@@ -80,6 +80,8 @@ __device__ inline void logic(Check& check) {
     check(__popc(a));
     check(__clz(b));
     check(__brev(c));
+    check(PTX(u32, "bfe.s32 %0, %1, 0, %2;", a, d % 32));  // extends the sign
+    check(PTX(u32, "bmsk.wrap.b32 %0, %1, %2;", b, c));
 }
 
 __device__ inline void conversions(Check& check) {
@@ -93,6 +95,7 @@ __device__ inline void conversions(Check& check) {
     check(__int2float_rn(i));
     check(__uint2float_rn(j));
     check(__ull2float_ru(u64(k) << 32 | l));
+    check(UNARY(u32, "cvt.sat.s16.s32", k) & 0xFFFF);
     check(double(a));
     check(__double2float_rn(wide));
     check(PTX(float, "{ .reg .f16 low, high; mov.b32 {low, high}, %1; cvt.f32.f16 %0, high; }", i));
@@ -139,4 +142,9 @@ __device__ inline void comparisons(Check& check) {
     const u32 choices[] = {i, j, k, l};
 #pragma unroll
     for (int bit = 0; bit < 7; ++bit) check(i & 1 << bit ? choices[bit % 4] : choices[(bit + 1) % 4]);  // as by a mask
+    const bool holds[] = {a < b, b < c, c < d, d < a, i < j, j < k, k < l, l < i};
+    u32 mask = l;  // and predicates as bits
+#pragma unroll
+    for (int bit = 0; bit < 8; ++bit) mask = holds[bit] ? mask | 1 << bit : mask & ~(1 << bit);
+    check(mask);
 }

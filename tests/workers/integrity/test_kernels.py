@@ -37,4 +37,4 @@ def test_the_compiler_leaves_in_the_instructions_of_training(listing):
     """That they are executed too is for benchmarks/integrity.py to show."""
     held = {opcode.split(".")[0] for opcode in operations(listing(EXERCISE, "9.0"))}
     trained = Counter(opcode.split(".")[0] for opcode in json.loads(TRAINING.read_text()))
-    assert set(trained) - held <= {"P2R", "USETMAXREG"}
+    assert set(trained) - held <= {"USETMAXREG"}
