@@ -14,7 +14,7 @@ from fleet.studies.dgx.staircases import Staircase, staircases
 from fleet.studies.energy.document import PointDocument
 
 MOST_NODES_DRAWN = 2
-SHORTEST_TAIL_S = 2.0  # of cooling down, after a step's last load
+RISE_S = 0.5  # the start of a load on all GPUs is left out, so that the scale shows how they differ
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,14 +55,14 @@ def _spans(fleet: FleetFigures) -> Iterator[StepSpan]:
         if attempts := grouped(rows, lambda row: row.attempt).values():
             most = max(attempts, key=len)
             start, end = min(row.start or 0 for row in most), max(row.end or 0 for row in most)
-            tail_s = max(SHORTEST_TAIL_S, (end - start) / len(most) / 4)
+            together = most[0].schedule == "together"
             yield StepSpan(
                 run=runs[id(own[0].header)],
                 node=most[0].node,
                 label=own[0].label,
-                together=most[0].schedule == "together",
-                start=start,
-                end=end + tail_s,
+                together=together,
+                start=start + RISE_S if together else start,
+                end=end if together else end + (end - start) / len(most) / 4,  # the last GPU cools down
             )
 
 

@@ -15,9 +15,13 @@ function drawLines(target, { across, up, logarithmic, x, lines }) {
     };
     return { name: literal(line.name), x: line.x ?? x, y: line.y, mode: "lines", line: { color, dash, width: 1.4 }, ...marked };
   });
+  // A clock that never moves must not be spread over a fraction of a megahertz.
+  const first = lines[0].y.find((value) => value !== null);
+  const scale = logarithmic ? { type: "log", dtick: "D2", minorloglabels: "complete" } : { autorangeoptions: { include: [0.99 * first, 1.01 * first] } };
+  const above = !x && { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" };
   plot(target, traces, {
-    height: lines.length > 8 ? 430 : 350, showlegend: true, legend: { font: { size: 11 } }, hoverlabel: { namelength: -1 },
-    xaxis: axis(across), yaxis: axis(up, logarithmic ? { type: "log", dtick: "D2", minorloglabels: "complete" } : {}),
+    height: lines.length > 8 || above ? 430 : 350, showlegend: true, legend: { font: { size: 11 }, ...above }, hoverlabel: { namelength: -1 },
+    xaxis: axis(across), yaxis: axis(up, scale),
   });
 }
 
