@@ -99,7 +99,10 @@ class Tried:
         return untested(rates.evidence if tests else f"The memory test was not run. {rates.evidence}")
 
     def _results(self, gpu: GpuInfo) -> CheckResult:
-        right = {t.label for t in self._trials.get(gpu.place, ()) if t.row.mismatches == 0 and t.row.value}
+        trials = self._trials.get(gpu.place, ())
+        if missed := [trial for trial in trials if trial.workload.tests_results and trial.missed]:
+            return untested(f"{missed[0].label} did not count: {missed[0].row.reason}.")
+        right = {t.label for t in trials if t.row.mismatches == 0 and t.row.value}
         right |= {trial.label for trial in self._trials.get(gpu.place, ()) if trial in self._agreeing}
         if right:
             return CheckResult("pass", f"It gave the right answers in {counted(len(right), 'load')}.")

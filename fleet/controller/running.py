@@ -1,6 +1,11 @@
 """`fleet run` and `fleet watch`, from the options to a stored run."""
 
+import errno
+import hashlib
 import math
+import os
+import socket
+from collections import deque
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -35,13 +40,29 @@ if TYPE_CHECKING:  # it needs pandas, which is imported later, while the nodes s
 
 WATCH_HZ = 10.0
 
+_RESERVED: deque[socket.socket] = deque(maxlen=64)
+
 
 def new_run_folder(name: str) -> Path:
     """Return an unused name such as `runs/quick-20260131-120000`."""
     safe = "".join(letter if letter.isalnum() else "-" for letter in name)[:40].strip("-") or "run"
     stem = f"runs/{safe}-{datetime.now():%Y%m%d-%H%M%S}"
     paths = (Path(stem if number == 1 else f"{stem}-{number}") for number in count(1))
-    return next(path for path in paths if not path.exists())
+    return next(path for path in paths if _reserve(path) and not path.exists())
+
+
+def _reserve(path: Path) -> bool:
+    """Hold the name until this process ends, since runs that start together make their folders only later.
+
+    A socket's name in Linux's abstract namespace is a lock that leaves no file behind.
+    """
+    digest = hashlib.sha256(os.fsencode(path.absolute())).hexdigest()
+    try:
+        _RESERVED.append(holder := socket.socket(socket.AF_UNIX))
+        holder.bind(f"\0fleet-{digest}")
+    except OSError as error:
+        return error.errno != errno.EADDRINUSE
+    return True
 
 
 def run_plan(

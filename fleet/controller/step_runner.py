@@ -37,6 +37,10 @@ def poll_period_s(nodes: int) -> float:
     return min(max(0.25, nodes / 128), 1.25)
 
 
+def _runs_commands(step: Step) -> bool:
+    return bool(step.tasks) and info_of(step.tasks[0].workload).external
+
+
 class StepRunner:
     def __init__(
         self,
@@ -83,7 +87,7 @@ class StepRunner:
             self.end_balance()
         self._planned, self._started, self._results = planned, None, []
         # The site's program really runs in a simulation too, so the virtual clock must keep to real time.
-        self._pace = 1.0 if any(info_of(t.workload).external for t in step.tasks[:1]) else self._asked_pace
+        self._pace = 1.0 if _runs_commands(step) else self._asked_pace
         self._add_results(planned.left_out)
         if planned.runs:
             self._prepare(step)
@@ -140,7 +144,9 @@ class StepRunner:
         length_s = step.duration_s if step.duration_s < math.inf else None
         self.note("step", step.label, time=self._started, value=length_s)
         due = at + step.duration_s / self._pace
-        self._poll_until(lambda: all(node.reached("done") for node in self.monitors), due)
+        # A command's step is over when its programs are, which a node without any cannot know.
+        idle = set(self.monitors.alive) - {task.node for task in step.tasks} if _runs_commands(step) else ()
+        self._poll_until(lambda: all(n.name in idle or n.reached("done") for n in self.monitors), due)
 
     def _lead_s(self, step: Step) -> float:
         """Return the time that a start signal needs to reach every worker. A late one reports its delay."""

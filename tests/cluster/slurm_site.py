@@ -28,6 +28,7 @@ SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,bf_interval=1
 ReturnToService=2
+Prolog={folder}/prolog
 Epilog={folder}/epilog
 GresTypes=gpu,nic
 NodeName=DEFAULT Sockets=2 CoresPerSocket=4 RealMemory=1000
@@ -59,6 +60,7 @@ class SlurmSite:
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (folder / "key").write_bytes(os.urandom(64))
         (folder / "key").chmod(0o600)
+        self.set_prolog("#!/bin/sh\n")
         self.set_epilog("#!/bin/sh\n")
         files = {"socket": "munge", "key-file": "key", "pid-file": "munge.pid", "seed-file": "seed"}
         self.start("munged", "--foreground", "--force", *(f"--{k}={folder / v}" for k, v in files.items()))
@@ -77,9 +79,15 @@ class SlurmSite:
     def start_slurmd(self, node):
         return node.start(["slurmd", "-D", "-N", node.name], self.folder, self.env)
 
+    def set_prolog(self, text):
+        self._set_script("prolog", text)
+
     def set_epilog(self, text):
-        (self.folder / "epilog").write_text(text)
-        (self.folder / "epilog").chmod(0o755)
+        self._set_script("epilog", text)
+
+    def _set_script(self, name, text):
+        (self.folder / name).write_text(text)
+        (self.folder / name).chmod(0o755)
 
     def until_idle(self):
         until(lambda: self.ask("sinfo", "-h", "-o", "%D %t") == "2 idle")

@@ -83,8 +83,8 @@ class TaskState:
             primary = replace(primary, start=min(origin + self.task.windows[0].start_s, end), end=end)
         if self.conditions:
             primary = self.conditions.fill(primary)
-            if info_of(self.task.workload).external:
-                primary = replace(primary, gpu_used=self.conditions.gpu_used)
+            if info_of(self.task.workload).external:  # its power includes its start, and its rate does not
+                primary = replace(primary, gpu_used=self.conditions.gpu_used, per_watt=None)
             if primary.status == "ok" and (other_use := self.conditions.other_use):
                 primary = replace(primary, status="skipped", trouble="busy", reason=f"{IN_USE}: {other_use}")
         if not self.worker:
