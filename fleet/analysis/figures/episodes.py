@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fleet.analysis.figures.neighbours import FULL_POWER, MOST_GPUS, Neighbours, idle
-from fleet.analysis.figures.series import LASTING_S, MIN_SAMPLES, GpuSeries, Mask, mean
+from fleet.analysis.figures.series import LASTING_S, MIN_SAMPLES, GpuSeries, Mask, mean, median
 from fleet.analysis.figures.stretches import PAUSE_S, Stretch, around, lasting, stretch_of
 from fleet.analysis.figures.temperatures import usual_temp_c
 from fleet.grouping import grouped
@@ -197,7 +197,7 @@ def _too_hot(series: GpuSeries) -> Stretch | None:
 def _heating(series: GpuSeries, neighbours: Neighbours) -> Stretch | None:
     """Find a time in which it ran far hotter than usual, while its neighbours at a like power did not."""
     loaded = series.working & series.heavy & np.isfinite(series.temp_c) & ~series.throttled(THERMAL)
-    usual_c = np.median(series.temp_c[loaded]) if loaded.any() else np.inf
+    usual_c = median(series.temp_c[loaded]) if loaded.any() else np.inf
     if not (hot := loaded & (series.temp_c >= usual_c + HOT_K)).any():
         return None
     hot &= series.temp_c >= usual_temp_c(series, loaded) + HOT_K

@@ -26,7 +26,7 @@ LIKE_POWER = 0.1
 def idle(series: GpuSeries) -> Mask:
     """Copies and video engines draw power without any utilisation."""
     unused = (series.utilization_pct < IDLE_PCT) & ~(series.power_w > MOST_IDLE_POWER * series.full_w)
-    return np.where(np.isnan(series.utilization_pct), series.resting, unused)
+    return unused | (np.isnan(series.utilization_pct) & series.resting)
 
 
 class Neighbours:

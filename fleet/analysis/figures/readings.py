@@ -49,17 +49,19 @@ def readings_of(series: GpuSeries) -> Readings:
     power_w, temp_c = series.power_w, series.temp_c
     working = series.working & (not series.is_instant)
     # After a load the heat sink is still warm, so the rest before the first one is the better zero.
-    before = series.resting & ~np.logical_or.accumulate(series.heavy)
+    before = series.resting.copy()
+    before[series.heavy.argmax() if series.heavy.any() else len(series) :] = False
 
     def means(chosen: Mask) -> Means | None:
-        if (count := int(chosen.sum())) < MIN_SAMPLES or series.is_instant:
+        if (count := int(np.count_nonzero(chosen))) < MIN_SAMPLES or series.is_instant:
             return None
         return Means(samples=count, power_w=mean(power_w[chosen]), temp_c=mean(temp_c[chosen]))
 
     with_reasons = working & np.isfinite(series.reasons)
+    stated = int(np.count_nonzero(with_reasons))
     shares = {
-        name: float(series.throttled(mask)[with_reasons].mean())
-        for name, mask in (REASONS.items() if with_reasons.sum() >= MIN_SAMPLES else ())
+        name: int(np.count_nonzero(series.throttled(mask) & with_reasons)) / stated
+        for name, mask in (REASONS.items() if stated >= MIN_SAMPLES else ())
     }
     clock_mhz = series.clock_mhz[working & (series.clock_mhz > 0)]
     clocked = len(clock_mhz) >= MIN_SAMPLES
@@ -67,7 +69,7 @@ def readings_of(series: GpuSeries) -> Readings:
         samples=len(series),
         is_instant=series.is_instant,
         mean_power_w=mean(power_w),
-        max_temp_c=float(np.nanmax(temp_c)) if np.isfinite(temp_c).any() else None,
+        max_temp_c=float(np.fmax.reduce(temp_c)) if np.isfinite(temp_c).any() else None,
         resting=means(before) or means(series.resting),
         heavy=means(series.heavy),
         working=means(working),

@@ -77,7 +77,7 @@ class GpuSeries:
     @cached_property
     def period_s(self) -> float:
         steps = np.diff(self.micros[:QUANTILE_SAMPLES])
-        return float(np.median(steps[steps > 0])) / 1e6 if steps.any() else 0.0
+        return median(steps[steps > 0]) / 1e6 if steps.any() else 0.0
 
     @cached_property
     def is_instant(self) -> bool:
@@ -107,21 +107,22 @@ class GpuSeries:
 
     @cached_property
     def working(self) -> Mask:
-        return np.where(np.isnan(self.utilization_pct), self.heavy, self.utilization_pct >= WORKING_PCT)
+        return (self.utilization_pct >= WORKING_PCT) | (np.isnan(self.utilization_pct) & self.heavy)
 
     @cached_property
     def _bits(self) -> NDArray[np.int32]:
         return np.fmax(self.reasons, 0).astype(np.int32)
 
     def throttled(self, reasons: int) -> Mask:
-        return (self._bits & int(reasons)).astype(np.bool_)
+        return (self._bits & int(reasons)) != 0
 
 
 def node_series(node: NodeInfo, telemetry: "pd.DataFrame") -> list[GpuSeries]:
     """`telemetry` is in order of GPU and time. The readings that cannot be true are taken out of it too."""
-    edges = np.searchsorted(telemetry["gpu"].to_numpy(), [(gpu.index, gpu.index + 1) for gpu in node.gpus])
+    indices = telemetry["gpu"].to_numpy()
+    edges = indices.searchsorted(np.array([(gpu.index, gpu.index + 1) for gpu in node.gpus], indices.dtype))
     rows = [slice(first, last) for first, last in edges]
-    columns = {name: telemetry[name].astype(np.float32).to_numpy() for name in COLUMNS}
+    columns = {name: telemetry[name].to_numpy(np.float32, na_value=np.nan) for name in COLUMNS}
     impossible: list[dict[str, Values]] = [{} for _ in node.gpus]
     for gpu, own, found in zip(node.gpus, rows, impossible, strict=True):
         for name, (least, most) in _possible(gpu).items():
@@ -131,15 +132,18 @@ def node_series(node: NodeInfo, telemetry: "pd.DataFrame") -> list[GpuSeries]:
                 columns[name] = columns[name].copy()
                 columns[name][own][wrong] = np.nan
                 telemetry[name] = columns[name]
-    power_w = np.where(np.isnan(columns["power_w"]), columns["avg_power_w"], columns["power_w"])
+    power_w = columns["power_w"]
+    if (lacking := np.isnan(power_w)).any():
+        power_w = np.where(lacking, columns["avg_power_w"], power_w)
+    limits_w = [gpu.power_limit_w or default_limit_w(gpu) or None for gpu in node.gpus]
     some_w = power_w[:: 1 + len(power_w) // QUANTILE_SAMPLES]
-    highest_w = float(np.nanquantile(some_w, 0.99)) if np.isfinite(some_w).any() else 0.0
-    micros = telemetry["time"].dt.as_unit("us").astype("int64").to_numpy()
-    untimed = telemetry["time"].hasnans
+    highest_w = float(np.nanquantile(some_w, 0.99)) if None in limits_w and np.isfinite(some_w).any() else 0.0
+    times = telemetry["time"].to_numpy("datetime64[us]")
+    micros, untimed = times.view(np.int64), np.isnat(times).any()
     return [
         GpuSeries(
             gpu=gpu,
-            full_w=gpu.power_limit_w or default_limit_w(gpu) or max(LEAST_HEAVY_W / HEAVY_POWER, highest_w),
+            full_w=limit_w or max(LEAST_HEAVY_W / HEAVY_POWER, highest_w),
             # A log without times counts as one sample a second, from 0.
             micros=np.arange(own.stop - own.start) * 10**6 if untimed else micros[own],
             power_w=power_w[own],
@@ -153,7 +157,7 @@ def node_series(node: NodeInfo, telemetry: "pd.DataFrame") -> list[GpuSeries]:
             error=columns["nvml_error"][own],
             impossible=found,
         )
-        for gpu, own, found in zip(node.gpus, rows, impossible, strict=True)
+        for gpu, own, found, limit_w in zip(node.gpus, rows, impossible, limits_w, strict=True)
     ]
 
 
@@ -172,5 +176,13 @@ def _possible(gpu: GpuInfo) -> dict[str, tuple[float, float]]:
 
 
 def mean(values: Values | Floats) -> float | None:
-    known = values[np.isfinite(values)]
-    return float(known.mean(dtype=np.float64)) if len(known) else None
+    """Return the mean of the values that are known."""
+    if np.count_nonzero(known := np.isfinite(values)) < len(values):
+        values = values[known]
+    return float(np.add.reduce(values, dtype=np.float64)) / len(values) if len(values) else None
+
+
+def median(values: Values | Floats | NDArray[np.int64]) -> float:
+    """Return the median of some values without NaN. Sorting takes a fraction of `np.median`'s time."""
+    ordered, middle = np.sort(values), len(values) // 2
+    return float((ordered[middle] + ordered[~middle]) / 2)

@@ -40,14 +40,15 @@ class Stretch:
 
 def lasting(series: GpuSeries, holds: Mask, least_s: float | None = None) -> Mask:
     """Return the samples at which the condition held as part of a stretch that lasted."""
-    kept, at = np.zeros_like(holds), np.flatnonzero(holds)
+    kept, (at,) = np.zeros(len(holds), bool), holds.nonzero()
     if len(at) < LEAST_SAMPLES or series.is_instant:
         return kept
     time, period_s = series.time, series.period_s
     if least_s is None:
         least_s = min(LASTING_S, SHARE_OF_SHORT_RECORD * (time[-1] - time[0] + period_s))
     breaks = np.flatnonzero(np.diff(time[at]) > max(PAUSE_S, PAUSE_SAMPLES * period_s)) + 1
-    firsts, counts = np.append(0, breaks), np.diff(breaks, prepend=0, append=len(at))
+    edges = np.concatenate([[0], breaks, [len(at)]])
+    firsts, counts = edges[:-1], edges[1:] - edges[:-1]
     first, last = at[firsts], at[firsts + counts - 1]
     # Time stamps jitter, so a minute's samples may span a little less.
     long = time[last] - time[first] + period_s >= 0.98 * least_s
@@ -61,8 +62,12 @@ def around(series: GpuSeries, holds: Mask) -> Mask:
     if not holds.any():
         return holds
     reach = int(max(PAUSE_SAMPLES, PAUSE_S / (series.period_s or PAUSE_S)))
-    counts = np.cumsum(np.pad(holds, (reach + 1, reach)), dtype=np.int32)
-    return counts[2 * reach + 1 :] > counts[: len(holds)]
+    near = np.zeros(len(holds) + 2 * reach, bool)
+    near[reach : reach + len(holds)] = holds
+    width = 1  # each entry says whether it held in this many samples from there on
+    while step := min(width, 2 * reach + 1 - width):
+        near, width = near[:-step] | near[step:], width + step
+    return near
 
 
 def stretch_of(

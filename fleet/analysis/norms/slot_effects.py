@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fleet.analysis.norms.peers import MAD_TO_SIGMA, MIN_PEERS
 from fleet.records.series import Floats
 
 NodeSlot = tuple[str, int]  # a node's name and `GpuInfo.slot`
+Labels = NDArray[np.intp]
 
 # Tukey's median polish finds the odd GPUs. Means of the others then halve the variance of the parts.
 POLISH_ROUNDS = 4
@@ -47,20 +49,20 @@ def separate(figures: Mapping[NodeSlot, float | None]) -> Effects | None:
     parts = [np.zeros(len(slots)), np.zeros(len(nodes))]
     identifiable = [np.bincount(labels) >= MIN_PEERS for labels in (slot_of, node_of)]
 
-    def sweep(centre: Callable[[Floats], float], counted: np.ndarray) -> None:
+    def sweep(centres: Callable[[Floats, Labels, Labels], Floats], counted: np.ndarray) -> None:
         for part, labels, enough in zip(parts, (slot_of, node_of), identifiable, strict=True):
-            members = (chip[counted & (labels == label)] for label in range(len(part)))
-            step = np.where(enough, [centre(own) if len(own) else 0.0 for own in members], 0.0)
+            counts = np.bincount(labels[counted], minlength=len(part))
+            step = np.where(enough & (counts > 0), centres(chip[counted], labels[counted], counts), 0.0)
             part += step
             chip[:] -= step[labels]
 
     for _ in range(POLISH_ROUNDS):
-        sweep(np.median, np.ones(len(chip), dtype=bool))
+        sweep(_medians, np.ones(len(chip), dtype=bool))
     freedom = max(len(chip) - sum(max(int(enough.sum()) - 1, 0) for enough in identifiable) - 1, 1)
     # The polish leaves a residual near zero for each part that it fits, which says nothing of the spread.
     ordinary = np.abs(chip) <= ODD_SIGMAS * MAD_TO_SIGMA * np.median(np.sort(np.abs(chip))[-freedom:])
     for _ in range(POLISH_ROUNDS):
-        sweep(np.mean, ordinary)
+        sweep(_means, ordinary)
     for part, enough in zip(parts, identifiable, strict=True):
         if enough.all():
             overall += (offset := float(np.median(part)))
@@ -76,3 +78,13 @@ def separate(figures: Mapping[NodeSlot, float | None]) -> Effects | None:
         chip=dict(zip(known, chip.tolist(), strict=True)),
         chip_sigma=float(np.sqrt(np.sum(chip[ordinary] ** 2) / max(freedom - np.sum(~ordinary), 1))),
     )
+
+
+def _medians(values: Floats, labels: Labels, counts: Labels) -> Floats:
+    """Return the median for each label, of which each must have a value."""
+    ordered, firsts = values[np.lexsort((values, labels))], counts.cumsum() - counts
+    return np.asarray((ordered[firsts + (counts - 1) // 2] + ordered[firsts + counts // 2]) / 2)
+
+
+def _means(values: Floats, labels: Labels, counts: Labels) -> Floats:
+    return np.asarray(np.bincount(labels, values, len(counts)) / counts.clip(1))

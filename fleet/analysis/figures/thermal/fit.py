@@ -11,16 +11,17 @@ A GPU's temperature is the sum of
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fleet.analysis.figures.thermal.grid import Grid
 from fleet.analysis.figures.thermal.noise import ROUNDING_K2, Noise
-from fleet.analysis.figures.thermal.signals import LAG_RANGE_S, TYPICAL_LAG_S, PowerSignals
-from fleet.analysis.figures.thermal.solver import Positions, solve
+from fleet.analysis.figures.thermal.signals import LAG_RANGE_S, TYPICAL_LAG_S, Gains, PowerSignals
+from fleet.analysis.figures.thermal.solver import Solver
 from fleet.records.series import Floats
 
-# A GPU's parameters: its own, then those that it shares with its node, then its couplings.
-INSTANT, DIE, SINK, SINK_LAG, INITIAL, AIR_STRETCH = range(6)
-NODE_SINK, DIE_LAG, LONG_LAG, SHORT_LAG, DELAY, SLOPE, BEND, COUPLINGS = range(6, 14)
+# A GPU's parameters: those that it shares with its node, then its own, then its couplings.
+NODE_SINK, DIE_LAG, LONG_LAG, SHORT_LAG, DELAY, SLOPE, BEND = range(SHARED := 7)
+INSTANT, DIE, SINK, SINK_LAG, INITIAL, AIR_STRETCH, COUPLINGS = range(SHARED, 14)
 RISES = slice(INSTANT, SINK + 1)
 LAGS = [SINK_LAG, NODE_SINK, DIE_LAG, LONG_LAG, SHORT_LAG]  # logarithms; a GPU's is relative to the node's
 
@@ -65,25 +66,26 @@ class Fit:
 def fit(signals: PowerSignals) -> Fit:
     """Fit the model by Gauss-Newton iteration. Each round also updates the estimate of the noise."""
     gpus = len(signals.grid.indices)
-    positions = _positions(gpus)
-    centre, spread = np.zeros((2, positions.max() + 1))
-    centre[positions], spread[positions] = np.transpose([*PRIORS.values(), *[COUPLING_PRIOR] * gpus])
-    values, noise, model = centre.copy(), Noise(signals), _ThermalModel(signals)
-    measured, lags = signals.cosines(signals.grid.temp_c), np.unique(positions[:, LAGS])
+    model = _ThermalModel(signals)
+    solver = Solver(model.slopes, SHARED, Noise(signals))
+    positions, (centre, spread) = solver.positions, np.zeros((2, solver.count))
+    priors = (PRIORS.get(column, COUPLING_PRIOR) for column in range(COUPLINGS + gpus))
+    centre[positions], spread[positions] = np.transpose(list(priors))
+    values, lags = centre.copy(), np.unique(positions[:, LAGS])
+    measured = signals.cosines(signals.grid.temp_c)[:, 1:]
     for rounds in range(1, MAX_ROUNDS + 1):
-        slopes, predicted = model.at(values[positions])
-        # The first cosine term is the mean. It is left out, since each GPU's inlet temperature is unknown.
-        residual_k = (measured - predicted)[:, 1:]
-        change, covariance = solve(slopes[..., 1:], positions, residual_k, centre - values, spread, noise)
+        residual_k = measured - model.move_to(values[positions])
+        change, covariance = solver.step(residual_k, centre - values, spread)
         values += change / max(1.0, np.abs(change[lags]).max() / MAX_LAG_CHANGE)
         k_per_w = _matrix(values[positions])
         sigma = np.sqrt(_variances(covariance, positions) + (SHAPE_ERROR * k_per_w) ** 2)
         # Only the steady rises must settle. The lags may keep changing for much longer.
         if rounds >= MIN_ROUNDS and np.all(np.abs(_matrix(change[positions])) <= SETTLED_SIGMAS * sigma):
             break
+        solver.update_noise(residual_k, change, covariance)
 
     found = values[positions]
-    at_start_c = (measured - model.at(found)[1])[:, 0] / np.sqrt(signals.grid.valid.sum())
+    at_start_c = (signals.grid.temp_c - model.rise_k(found))[:, signals.grid.valid].mean(axis=1)
     return Fit(
         k_per_w=k_per_w,
         sigma=np.hypot(sigma, _rounding(signals.grid)),
@@ -98,7 +100,9 @@ def _rounding(grid: Grid) -> Floats:
     A reading can step by a degree when the temperature hardly moves, and more samples do not help. This
     error of two roundings shrinks only with the number of degrees that the reading covers.
     """
-    degrees, swing_w = (np.ptp(rows[:, grid.valid], axis=1).clip(1) for rows in (grid.temp_c, grid.power_w))
+    degrees, swing_w = (
+        np.ptp(rows.compress(grid.valid, axis=1), axis=1).clip(1) for rows in (grid.temp_c, grid.power_w)
+    )
     return np.asarray(np.sqrt(2 * ROUNDING_K2) / np.outer(degrees, swing_w))
 
 
@@ -108,60 +112,83 @@ def _matrix(values: Floats) -> Floats:
     return k_per_w
 
 
-def _variances(covariance: Floats, positions: Positions) -> Floats:
+def _variances(covariance: Floats, positions: NDArray[np.intp]) -> Floats:
     variances, rises = covariance.diagonal()[positions[:, COUPLINGS:]], positions[:, RISES]
     np.fill_diagonal(variances, covariance[rises[:, :, None], rises[:, None]].sum(axis=(1, 2)))
     return variances.clip(0)
 
 
-def _positions(gpus: int) -> Positions:
-    """Return the position of each GPU's parameters in the vector of all parameters."""
-    positions = np.arange(gpus * (COUPLINGS + gpus)).reshape(gpus, -1)
-    positions[:, NODE_SINK:COUPLINGS] = positions[0, NODE_SINK:COUPLINGS]
-    return np.unique(positions, return_inverse=True)[1].reshape(positions.shape)
-
-
 class _ThermalModel:
+    """`slopes` holds the temperatures' derivatives by each parameter, as cosine terms.
+
+    The first term is the mean. It is left out, since each GPU's inlet temperature is unknown.
+    """
+
     def __init__(self, signals: PowerSignals) -> None:
         self._signals = signals
         gpus = len(signals.grid.indices)
         self._others = 1 - np.eye(gpus)
-        self._slopes = np.zeros((gpus, COUPLINGS + gpus, len(signals.hz)))
-        self._slopes[:, INSTANT] = signals.cosines(signals.filtered(1.0))
+        self.slopes = np.zeros((gpus, COUPLINGS + gpus, len(signals.hz) - 1))
+        self.slopes[:, INSTANT] = self._terms(1.0)
         # A drift that still moves at either end would leak into every cosine. SLOPE and BEND absorb it.
         line = np.linspace(-1, 1, len(signals.time_s))
-        self._slopes[:, [SLOPE, BEND]] = signals.cosines(np.array([line, line**2]))
+        self._drifts = np.array([line, line**2])
+        self.slopes[:, [SLOPE, BEND]] = signals.cosines(self._drifts)[:, 1:]
 
-    def at(self, values: Floats) -> tuple[Floats, Floats]:
-        """Return the derivatives by each parameter, and the predicted temperatures, as cosine terms."""
-        signals, slopes = self._signals, self._slopes
-        sink_s = _sink_lags_s(values)
-        sink = signals.lag(sink_s)
-        die, long, short = signals.lag(np.exp(values[0, [DIE_LAG, LONG_LAG, SHORT_LAG]]).clip(*LAG_RANGE_S))
-        air = long * short * np.exp(-signals.omega * values[0, DELAY])
-        # A lag's derivative by the logarithm of its time constant is `lag * (lag - 1)`.
-        slopes[:, DIE], by_die, slopes[:, SINK], by_sink, heat, *by_air = (
-            signals.cosines(signals.filtered(gains))
-            for gains in (
-                *(die, die * (die - 1), sink, sink * (sink - 1)),
-                *(air, air * (long - 1), air * (short - 1), -air * signals.omega),
-            )
-        )
-        age = signals.time_s / sink_s[:, None]
-        decay = np.exp(-np.minimum(age, 50))
-        slopes[:, INITIAL], by_age = signals.cosines(np.array([decay, decay * age]))
+    def move_to(self, values: Floats) -> Floats:
+        """Set `slopes` for these values, and return the predicted temperatures as cosine terms."""
+        signals, slopes = self._signals, self.slopes
+        (sink, die, long, short, air), (age, decay) = self._lags(values), self._decay(values)
+        slopes[:, DIE], slopes[:, SINK], heat = map(self._terms, (die, sink, air))
+        slopes[:, INITIAL] = signals.cosines(decay)[:, 1:]
+        if values[:, SHARED:].any():
+            # A lag's derivative by the logarithm of its time constant is `lag * (lag - 1)`.
+            by_die, by_sink = self._terms(die * (die - 1)), self._terms(sink * (sink - 1))
+            by_air = [self._terms(air * factor) for factor in (long - 1, short - 1, -signals.omega)]
+            by_age = signals.cosines(decay * age)[:, 1:]
+        else:  # the fit starts with no heat at all, and then no lag has any effect
+            by_die = by_sink = by_age = np.zeros_like(heat)
+            by_air = [by_die] * 3
         couplings = values[:, COUPLINGS:] * self._others
-        slopes[:, DIE_LAG] = values[:, [DIE]] * by_die
-        slopes[:, SINK_LAG] = values[:, [SINK]] * by_sink + values[:, [INITIAL]] * by_age
+        slopes[:, DIE_LAG] = values[:, DIE, None] * by_die
+        slopes[:, SINK_LAG] = values[:, SINK, None] * by_sink + values[:, INITIAL, None] * by_age
         slopes[:, NODE_SINK] = slopes[:, SINK_LAG]
-        slopes[:, LONG_LAG], slopes[:, SHORT_LAG], slopes[:, DELAY] = couplings @ np.array(by_air)
+        slopes[:, LONG_LAG], slopes[:, SHORT_LAG], slopes[:, DELAY] = (couplings @ one for one in by_air)
         # A stretch is small, so its first-order effect is enough. That saves a transform for each GPU.
         slopes[:, AIR_STRETCH] = slopes[:, LONG_LAG] + slopes[:, SHORT_LAG]
-        stretched = heat + values[:, AIR_STRETCH, None, None] * (by_air[0] + by_air[1])
-        slopes[:, COUPLINGS:] = self._others[:, :, None] * stretched
+        by_stretch = by_air[0] + by_air[1]
+        for gpu, stretched in enumerate(slopes[:, COUPLINGS:]):
+            np.multiply(by_stretch, values[gpu, AIR_STRETCH], out=stretched)
+            stretched += heat
+            stretched[gpu] = 0
         linear = values.copy()
         linear[:, [*LAGS, DELAY, AIR_STRETCH]] = 0
-        return slopes, (linear[:, None] @ slopes)[:, 0]
+        return np.asarray((linear[:, None] @ slopes)[:, 0])
+
+    def rise_k(self, values: Floats) -> Floats:
+        """Return each GPU's predicted rise in each step, without the temperature that it began with."""
+        filtered, (sink, die, long, short, air) = self._signals.filtered, self._lags(values)
+        own = filtered(values[:, INSTANT, None] + values[:, DIE, None] * die + values[:, SINK, None] * sink)
+        couplings = values[:, COUPLINGS:] * self._others
+        heat, by_stretch = (couplings @ filtered(gains) for gains in (air, air * (long + short - 2)))
+        held = values[:, INITIAL, None] * self._decay(values)[1]
+        drift = values[:, [SLOPE, BEND]] @ self._drifts
+        return np.asarray(own + heat + values[:, AIR_STRETCH, None] * by_stretch + held + drift)
+
+    def _lags(self, values: Floats) -> tuple[Gains, Gains, Gains, Gains, Gains]:
+        """Return the gains of the heat sinks, of the die, of the air's two lags, and of its whole way."""
+        signals = self._signals
+        die, long, short = signals.lag(np.exp(values[0, [DIE_LAG, LONG_LAG, SHORT_LAG]]).clip(*LAG_RANGE_S))
+        air = long * short * np.exp(-signals.omega * values[0, DELAY])
+        return signals.lag(_sink_lags_s(values)), die, long, short, air
+
+    def _decay(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return each step's age in time constants of the heat sink, and the share of its first heat left."""
+        age = self._signals.time_s / _sink_lags_s(values)[:, None]
+        return age, np.exp(-age, out=np.zeros_like(age), where=age < 50)
+
+    def _terms(self, gains: Gains | float) -> Floats:
+        return self._signals.cosines(self._signals.filtered(gains))[:, 1:]
 
 
 def _sink_lags_s(values: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fleet.analysis.figures.series import median
 from fleet.records.series import Floats
 
 COLUMNS = ("power_w", "avg_power_w", "temp_c")
@@ -59,11 +60,12 @@ class _GpuSamples:
 
 def resample(indices: Sequence[int], telemetry: pd.DataFrame) -> tuple[Grid | None, dict[int, str]]:
     """Return the grid of the GPUs that have enough samples, and the reason for each GPU that is left out."""
-    timed = bool(telemetry["time"].notna().any())
-    traces, reasons = _traces(indices, telemetry, timed)
+    times = telemetry["time"].to_numpy("datetime64[us]")
+    timed = not np.isnat(times).all()
+    traces, reasons = _traces(indices, telemetry, _seconds(times) if timed else None)
     if not traces:
         return None, reasons
-    period_s = max(float(np.median(np.diff(trace.time_s))) for trace in traces.values())
+    period_s = max(median(np.diff(trace.time_s)) for trace in traces.values())
     length_s = max(float(trace.time_s[-1] - trace.time_s[0]) for trace in traces.values())
     step_s = max(STEP_S * (2 if length_s > LONG_RECORD_S else 1), period_s)
     traces = _shorten_gaps(traces, COOL_DOWN_S + 2 * BRIDGED_STEPS * step_s)
@@ -79,7 +81,10 @@ def resample(indices: Sequence[int], telemetry: pd.DataFrame) -> tuple[Grid | No
         return None, reasons
     first, last = np.flatnonzero(valid)[[0, -1]]
     edges = edges[first : last + 2]
-    dwell_s = [np.ptp(t.time_s) / (1 + np.count_nonzero(np.diff(t.temp_c))) for t in kept.values()]
+    dwell_s = [
+        (t.time_s[-1] - t.time_s[0]) / (1 + np.count_nonzero(t.temp_c[1:] != t.temp_c[:-1]))
+        for t in kept.values()
+    ]
     grid = Grid(
         indices=tuple(kept),
         step_s=step_s,
@@ -92,42 +97,59 @@ def resample(indices: Sequence[int], telemetry: pd.DataFrame) -> tuple[Grid | No
     return grid, reasons
 
 
+def _seconds(times: NDArray[np.datetime64]) -> Floats:
+    """Return the seconds since the first of these times, and NaN for those that are missing."""
+    micros, missing = times.view(np.int64), np.isnat(times)
+    if not missing.any():
+        return np.asarray((micros - micros.min()) / 1e6)
+    return np.where(missing, np.nan, (micros - micros[~missing].min()) / 1e6)
+
+
 def _traces(
-    indices: Sequence[int], telemetry: pd.DataFrame, timed: bool
+    indices: Sequence[int], telemetry: pd.DataFrame, time_s: Floats | None
 ) -> tuple[dict[int, _GpuSamples], dict[int, str]]:
-    times, start = telemetry["time"].to_numpy("datetime64[us]"), telemetry["time"].min()
     gpu, instant_w, average_w, temp_c = (telemetry[name].to_numpy() for name in ("gpu", *COLUMNS))
-    traces, reasons = {}, {}
+    traces, reasons, by_gpu = {}, {}, (gpu[1:] >= gpu[:-1]).all()
     for index in indices:
-        rows = np.flatnonzero(gpu == index)
-        instant = _plausible(instant_w[rows], POWER_RANGE_W)
-        average = _plausible(average_w[rows], POWER_RANGE_W)
-        averaged = bool(np.isfinite(average).sum() > 2 * np.isfinite(instant).sum())
-        power, temp = average if averaged else instant, _plausible(temp_c[rows], TEMP_RANGE_C)
-        at = (times[rows] - start.asm8) / np.timedelta64(1, "s") if timed else np.arange(float(len(rows)))
-        usable = np.flatnonzero(np.isfinite(at + power + temp))
-        usable = usable[np.argsort(at[usable], kind="stable")]
-        usable = usable[np.diff(at[usable], prepend=-np.inf) > 0]
-        if len(rows) and np.isnan(temp).all():
+        rows = slice(*gpu.searchsorted(np.array([index, index + 1], gpu.dtype))) if by_gpu else gpu == index
+        instant, average, temp = instant_w[rows], average_w[rows], temp_c[rows]
+        has_instant, has_average = _plausible(instant, POWER_RANGE_W), _plausible(average, POWER_RANGE_W)
+        averaged = bool(np.count_nonzero(has_average) > 2 * np.count_nonzero(has_instant))
+        power, has_power = (average, has_average) if averaged else (instant, has_instant)
+        at, has_temp = (
+            np.arange(float(len(temp))) if time_s is None else time_s[rows],
+            _plausible(temp, TEMP_RANGE_C),
+        )
+        if not ((has_power & has_temp).all() and (at[1:] > at[:-1]).all()):
+            usable = np.flatnonzero(has_power & has_temp & np.isfinite(at))
+            usable = usable[np.argsort(at[usable], kind="stable")]
+            usable = usable[np.diff(at[usable], prepend=-np.inf) > 0]
+            at, power, temp = at[usable], power[usable], temp[usable]
+        power, temp = power.astype(np.float64), temp.astype(np.float64)
+        if len(has_temp) and not has_temp.any():
             reasons[index] = "its temperature was not recorded"
-        elif len(rows) and np.isnan(power).all():
+        elif len(has_power) and not has_power.any():
             reasons[index] = "its power was not recorded"
-        elif len(usable) < MIN_STEPS:
+        elif len(at) < MIN_STEPS:
             reasons[index] = "it has too few samples"
-        elif not np.ptp(temp[usable]) and not 0 < np.ptp(power[usable]) < STUCK_SENSOR_W:
+        elif temp.min() == temp.max() and not 0 < np.ptp(power) < STUCK_SENSOR_W:
             reasons[index] = "its temperature reading never changed"
         else:
-            traces[index] = _GpuSamples(at[usable], power[usable], temp[usable], AVERAGE_DELAY_S * averaged)
+            traces[index] = _GpuSamples(at, power, temp, AVERAGE_DELAY_S * averaged)
     return traces, reasons
 
 
-def _plausible(readings: NDArray[np.float32], bounds: tuple[float, float]) -> Floats:
-    values = readings.astype(np.float64)
-    return np.where((values > bounds[0]) & (values < bounds[1]), values, np.nan)
+def _plausible(readings: NDArray[np.float32], bounds: tuple[float, float]) -> NDArray[np.bool_]:
+    return (readings > bounds[0]) & (readings < bounds[1])
 
 
 def _shorten_gaps(traces: dict[int, _GpuSamples], longest_s: float) -> dict[int, _GpuSamples]:
     """Start the times at 0 and shorten long gaps, or a run resumed a week later would need a week of grid."""
+    start_s = min(trace.time_s[0] for trace in traces.values())
+    end_s = max(trace.time_s[-1] for trace in traces.values())
+    one = next(iter(traces.values())).time_s
+    if np.diff(one, prepend=start_s, append=end_s).max() <= longest_s:  # then all together have no gap either
+        return {index: replace(trace, time_s=trace.time_s - start_s) for index, trace in traces.items()}
     times = np.sort(np.concatenate([trace.time_s for trace in traces.values()]), kind="stable")
     excess = np.diff(times) - longest_s
     cuts = np.flatnonzero(excess > 0)
@@ -150,7 +172,9 @@ def _sampled_steps(time_s: Floats, edges: Floats, step_s: float) -> NDArray[np.b
 
 def _means(time_s: Floats, values: Floats, edges: Floats) -> Floats:
     """Return the mean between each two edges. A reading counts for the time in which it is the nearest."""
-    ends = [min(edges[0], time_s[0])], [max(edges[-1], time_s[-1])]
-    bounds = np.concatenate([ends[0], (time_s[1:] + time_s[:-1]) / 2, ends[1]])
-    integral = np.concatenate([[0.0], np.cumsum(values * np.diff(bounds))])
-    return np.asarray(np.diff(np.interp(edges, bounds, integral)) / np.diff(edges))
+    bounds, integral = np.empty((2, len(time_s) + 1))
+    bounds[0], bounds[-1], integral[0] = min(edges[0], time_s[0]), max(edges[-1], time_s[-1]), 0
+    np.multiply(time_s[1:] + time_s[:-1], 0.5, out=bounds[1:-1])
+    (values * (bounds[1:] - bounds[:-1])).cumsum(out=integral[1:])
+    at_edges = np.interp(edges, bounds, integral)
+    return np.asarray((at_edges[1:] - at_edges[:-1]) / (edges[1:] - edges[:-1]))

@@ -27,35 +27,39 @@ class Noise:
         # The first guess: the room drifts by degrees in minutes, and the fit is good to tenths of a degree.
         self._shared = np.minimum((0.02 / corners) ** 3, 1e4) / grid.step_s
         self._own = np.minimum(0.01 / corners, 10.0) / grid.step_s
-        self._scale = np.ones((len(grid.indices), 1))
+        self._scale = np.ones(len(grid.indices))
         # A constant reading leaves no residual, but may be half a degree off for as long as it lasts.
         memory_s = np.clip(grid.dwell_s[:, None] / 4, 0.01, TYPICAL_LAG_S)
         self._floor = ROUNDING_K2 * 2 * memory_s / grid.step_s / (1 + (2 * np.pi * hz * memory_s) ** 2)
+        self._shape = self._own @ self._shelves
+        self.weights = self._weights()
 
-    def weights(self) -> tuple[Floats, Floats]:
+    def _weights(self) -> tuple[Floats, Floats]:
         """Return `w` and `g` such that each term's inverse covariance across GPUs is `diag(w) - g w w'`."""
-        w = 1 / np.maximum(self._scale * (self._own @ self._shelves), self._floor)
+        w = 1 / np.maximum(self._scale[:, None] * self._shape, self._floor)
         return w, 1 / (1 / (self._shared @ self._shelves) + w.sum(axis=0))
 
     def update(self, residual_k: Floats, own_left: Floats, shared_left: Floats) -> None:
         """Fit the spectra to the residuals. A `_left` is the share of a term's freedom that the fit left."""
+        # The first axis tells the squares that were seen from those that were expected.
+        squares, sums = np.empty((2, *residual_k.shape)), np.empty((2, 2, residual_k.shape[1]))
         for _ in range(UPDATES):
-            w, g = self.weights()
-            total = w.sum(axis=0)
-            weighted = w * (residual_k - g * (w * residual_k).sum(axis=0))
-            seen, expected = weighted**2, (w - g * w**2) * own_left
-            self._shared *= _ratio(
-                self._shelves @ weighted.sum(axis=0) ** 2,
-                self._shelves @ ((total - g * total**2) * shared_left),
-            )
-            self._own *= _ratio(
-                self._shelves @ (self._scale * seen).sum(axis=0),
-                self._shelves @ (self._scale * expected).sum(axis=0),
-            )
-            shape = self._own @ self._shelves
-            scale = self._scale[:, 0] * _ratio(seen @ shape, expected @ shape) ** 0.5
-            self._scale = (scale / np.exp(np.log(scale).mean()))[:, None]
+            w, g = self.weights
+            total, gw, weighted = w.sum(axis=0), g * w, w * residual_k
+            weighted -= gw * weighted.sum(axis=0)
+            np.square(weighted, out=squares[0])
+            np.multiply(w - gw * w, own_left, out=squares[1])
+            sums[0, 0], sums[1, 0] = weighted.sum(axis=0) ** 2, (total - g * total**2) * shared_left
+            sums[:, 1] = self._scale @ squares
+            for_shared, for_own = _ratio(sums @ self._shelves.T)
+            self._shared *= for_shared
+            self._own *= for_own
+            self._shape = self._own @ self._shelves
+            scale = self._scale * np.sqrt(_ratio(squares @ self._shape))
+            self._scale = scale / np.exp(np.log(scale).sum() / len(scale))
+            self.weights = self._weights()
 
 
-def _ratio(seen: Floats, expected: Floats) -> Floats:
-    return np.asarray(np.clip(seen / np.maximum(expected, 1e-30), 0.5, 4.0))
+def _ratio(seen_and_expected: Floats) -> Floats:
+    ratio = seen_and_expected[0] / np.maximum(seen_and_expected[1], 1e-30)
+    return np.asarray(np.minimum(np.maximum(ratio, 0.5), 4.0))

@@ -30,12 +30,17 @@ class PowerSignals:
         self._spectrum = fft.rfft(grid.power_w - self.start_w, self._size)
         self.omega = 2j * np.pi * fft.rfftfreq(self._size, grid.step_s)
         count = int(grid.valid.sum())
+        self._valid = None if count == self._steps else np.flatnonzero(grid.valid)
         hz = np.arange(count) / (2 * count * grid.step_s)
         self.hz: Floats = hz[hz <= TOP_HZ]
 
     def lag(self, time_constant_s: float | Floats) -> Gains:
         """Return a first-order lag's gain at each frequency. An array gives a row for each time constant."""
-        return np.asarray(1 / (1 + np.multiply.outer(time_constant_s, self.omega)), dtype=np.complex128)
+        phase = np.multiply.outer(time_constant_s, self.omega.imag)
+        gains = np.empty(phase.shape, np.complex128)  # 1 / (1 + i phase), without the slow complex division
+        gains.real = real = 1 / (1 + phase**2)
+        gains.imag = -phase * real
+        return gains
 
     def filtered(self, gains: Gains | float) -> Floats:
         """Return each GPU's change of power since the start, filtered with these gains."""
@@ -43,4 +48,5 @@ class PowerSignals:
 
     def cosines(self, series: Floats) -> Floats:
         """Return a cosine term for each of `hz`. The transform is orthonormal, so it keeps least squares."""
-        return np.asarray(fft.dct(series[..., self.grid.valid], norm="ortho")[..., : len(self.hz)])
+        valid = series if self._valid is None else series.take(self._valid, axis=-1)
+        return np.asarray(fft.dct(valid, norm="ortho")[..., : len(self.hz)])
