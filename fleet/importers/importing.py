@@ -24,6 +24,7 @@ from fleet.importers.options import ImportOptions
 from fleet.importers.rows import RowReader
 from fleet.importers.summary import FileSummary
 from fleet.importers.superbench import SuperBenchImporter, is_json
+from fleet.importers.telemetry import TelemetryBuffer
 from fleet.importers.text_file import TextFile
 from fleet.importers.window import TimeWindow
 from fleet.records.criteria import Expect, Thresholds
@@ -88,9 +89,10 @@ def _import(
 ) -> None:
     """Give each file to the importer for its kind. All importers share one inventory."""
     inventory = InventoryBuilder()
-    logs, tables = LogImporter(inventory, writer), ResultsImporter(inventory, options)
+    telemetry = TelemetryBuffer(writer)
+    logs, tables = LogImporter(inventory, writer, telemetry), ResultsImporter(inventory, options)
     superbench, dumps = SuperBenchImporter(inventory), DumpImporter(inventory)
-    dcgm = DcgmImporter(inventory, writer, options, scratch)
+    dcgm = DcgmImporter(inventory, writer, telemetry, options, scratch)
     mapped = has_results = compares = False
     for summary, node in zip(summaries, nodes, strict=True):
         if server and isinstance(summary.path, str):
@@ -122,6 +124,7 @@ def _import(
         raise UsageError(f"No file has the columns that --map names: {columns}.")
 
     dcgm.finish()
+    telemetry.flush()
     burns = dumps.join()  # first, so that a table's UUIDs find the nodes of the dumps
     results = list(tables.results())
     writer.add_results(burns + results)

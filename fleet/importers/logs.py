@@ -16,11 +16,14 @@ from fleet.importers.fields import GPU_NAMES
 from fleet.importers.inventory import IDS, DuplicateIndexError, ImportedGpu, InventoryBuilder
 from fleet.importers.rows import RowReader, distinct
 from fleet.importers.summary import FileSummary
-from fleet.importers.telemetry import add_facts, batches
+from fleet.importers.telemetry import TelemetryBuffer, add_facts
 from fleet.importers.time_order import check_order
 from fleet.store.writer import RunWriter
 
 ENDS_EARLY_S = 60
+
+# Each GPU that a block names costs as much as 20 rows, so the log of a large fleet is read in larger blocks.
+GPUS_PER_BLOCK, MOST_BLOCKS = 400, 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +38,10 @@ class _GpuName:
     @classmethod
     def of(cls, row: dict[str, Any], default_node: str | None) -> "_GpuName":
         node, index = row.get("node", default_node) or "", names.index_of(row.get("gpu", ""))
-        row["uuid"] = names.uuid_of(row.get("uuid", ""))
-        row["pci_address"] = names.pci_address_of(row.get("pci_address", ""))
+        if "uuid" in row:
+            row["uuid"] = names.uuid_of(row["uuid"])
+        if "pci_address" in row:
+            row["pci_address"] = names.pci_address_of(row["pci_address"])
         ids = {kind: row[kind] for kind in IDS if row.get(kind)}
         if index is None and "gpu" in row:
             ids |= names.ids_of(node, row["gpu"])
@@ -44,11 +49,12 @@ class _GpuName:
 
 
 class LogImporter:
-    """Writes each block to the run at once, so that memory does not grow with the length of a file."""
+    """Reads a block at a time, so that a file need not fit in memory."""
 
-    def __init__(self, inventory: InventoryBuilder, writer: RunWriter) -> None:
+    def __init__(self, inventory: InventoryBuilder, writer: RunWriter, telemetry: TelemetryBuffer) -> None:
         self._inventory = inventory
         self._writer = writer
+        self._telemetry = telemetry
         self._events = EventFinder(inventory)
         self._earliest_s: dict[ImportedGpu, float] = {}
         self._latest_s: dict[ImportedGpu, float] = {}
@@ -68,22 +74,24 @@ class LogImporter:
                 node = self._known_node(frame) or node
             gpus, positions = finder.identify(frame, node)
             summary.reject("the row names no GPU or no node", frame.index[positions < 0])
-            frame = frame.assign(gpu=positions)[positions >= 0]  # from here on, `gpu` is a position in `gpus`
+            frame = frame.assign(gpu=positions)  # from here on, `gpu` is a position in `gpus`
+            frame = frame[positions >= 0] if positions.min() < 0 else frame
             if frame.empty:
                 continue
             summary.rows += len(frame)
             if "time" in frame:
                 check_order(frame, gpus, self._latest_s, summary)
+                first_s = frame["time"].iloc[0]
                 for gpu in set(gpus) - seen:
-                    self._earliest_s.setdefault(gpu, frame["time"].iloc[0])
+                    self._earliest_s.setdefault(gpu, first_s)
             else:
                 summary.remark("No column gives a time, so its rows are kept in their order")
                 frame = frame.assign(time=np.nan)
             seen.update(gpus)
             self._events.add_rows(rows, frame, gpus)
             add_facts(frame, gpus)
-            for name, batch in batches(frame, gpus):
-                self._writer.add_telemetry(name, batch)
+            self._telemetry.add(frame, gpus)
+            rows.file.blocks_at_once = min(1 + len(seen) // GPUS_PER_BLOCK, MOST_BLOCKS)
         if summary.rows:
             self._writer.add_events(self._events.at_end(rows, node))
             self._remark_on_last_index(seen, summary)
@@ -151,7 +159,7 @@ class _GpuFinder:
         A GPU whose index changes, as when another is lost, has its two indices in different sweeps.
         """
         shared, sweep = set(), None
-        for kind in IDS:
+        for kind in filter({kind for name in named for kind in name.ids}.__contains__, IDS):
             texts = [None if (kind, n.ids.get(kind)) in self._shared else n.ids.get(kind) for n in named]
             holders = Counter((text, name.node) for text, name in zip(texts, named, strict=True) if text)
             if kind == "uuid":

@@ -33,6 +33,7 @@ class RowReader:
     """
 
     def __init__(self, file: TextFile, options: ImportOptions) -> None:
+        self.file = file
         self.summary = summary = file.summary
         self.layout = layout = find_layout(file, options)
         summary.kind, summary.unused_columns = layout.kind, layout.unused

@@ -3,16 +3,22 @@
 A frame has the columns `time` and `gpu`, which is a position in the list of GPUs, and one for each field.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from fleet.grouping import grouped
 from fleet.importers.fields import REASON_BITS
 from fleet.importers.inventory import IDS, ImportedGpu
 from fleet.records.inventory import GpuInfo
 from fleet.records.schemas import SENSORS, TELEMETRY, timestamps
+from fleet.store.writer import RunWriter
+
+ROWS_PER_FILE = 25_000  # of one GPU
+MOST_BYTES = 512 * 2**20  # that are held, however many GPUs there are
+
+_STORED = TELEMETRY.remove(TELEMETRY.get_field_index("gpu"))
 
 # Throttle reasons are judged over the whole log, and not by its last row.
 FACTS = {*GpuInfo.__annotations__, "driver"} - {*IDS, "node", "throttle_reasons"}
@@ -29,8 +35,50 @@ def add_facts(frame: pd.DataFrame, gpus: list[ImportedGpu]) -> None:
             gpus[position].facts[name] = fact
 
 
-def batches(frame: pd.DataFrame, gpus: list[ImportedGpu]) -> Iterator[tuple[str, pa.RecordBatch]]:
-    """Yield the telemetry of each node in the block."""
+class TelemetryBuffer:
+    """Holds samples until each GPU has enough for a file. A block of a fleet's log has only a few of each."""
+
+    def __init__(self, writer: RunWriter) -> None:
+        self._writer = writer
+        self._numbers: dict[ImportedGpu, int] = {}
+        self._blocks: list[pa.Table] = []  # with `time`, the GPU's number and the sensors that the log has
+        self._rows = self._bytes = 0
+
+    def add(self, frame: pd.DataFrame, gpus: list[ImportedGpu]) -> None:
+        numbers = np.array([self._numbers.setdefault(gpu, len(self._numbers)) for gpu in gpus], np.int32)
+        columns = {"time": timestamps(frame["time"]), "number": numbers[frame["gpu"].to_numpy()]}
+        self._blocks.append(block := pa.table(columns | _sensors(frame)))
+        self._rows, self._bytes = self._rows + block.num_rows, self._bytes + block.nbytes
+        if self._rows >= ROWS_PER_FILE * len(self._numbers) or self._bytes >= MOST_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write all that is held, with each GPU's samples in the order in which they came."""
+        if not self._rows:
+            return
+        samples, numbers = pa.concat_tables(self._blocks, promote_options="default"), self._numbers
+        self._blocks, self._numbers, self._rows, self._bytes = [], {}, 0, 0
+        counts = sum(np.bincount(part, minlength=len(numbers)) for part in samples["number"].chunks)
+        order, ends, columns = pc.sort_indices(samples["number"]), np.cumsum(counts), {}
+        for name in set(samples.column_names) - {"number"}:  # one at a time, or all would be held twice
+            columns[name], samples = samples[name].combine_chunks(), samples.drop_columns(name)
+            pa.default_memory_pool().release_unused()
+
+        def rows_of(gpu: ImportedGpu) -> pa.Table:
+            count = counts[numbers[gpu]]
+            rows = order.slice(ends[numbers[gpu]] - count, count)
+            own = {name: column.take(rows) for name, column in columns.items()}
+            own["uuid"] = pa.repeat(pa.scalar(gpu.uuid, pa.string()), count)
+            arrays = [own[f.name] if f.name in own else pa.nulls(count, f.type) for f in _STORED]
+            return pa.Table.from_arrays(arrays, schema=_STORED)
+
+        for node, gpus in grouped(
+            (gpu for gpu in numbers if counts[numbers[gpu]]), lambda gpu: gpu.node
+        ).items():
+            self._writer.add_samples(node, ((gpu.index, rows_of(gpu)) for gpu in gpus))
+
+
+def _sensors(frame: pd.DataFrame) -> dict[str, pa.Array]:
     readings = {name: frame[name].to_numpy() for name in SENSORS.names if name in frame}
     if flags := [name for name in REASON_BITS if name in frame]:
         known = frame[flags].notna().any(axis=1)
@@ -39,18 +87,7 @@ def batches(frame: pd.DataFrame, gpus: list[ImportedGpu]) -> Iterator[tuple[str,
         readings["throttle_reasons"] = np.where(np.isnan(mask), bits, mask)
     for name in readings.keys() & {"temp_c", "memory_temp_c", "power_limit_w"}:  # a GPU without it may give 0
         readings[name] = np.where(readings[name] == 0, np.nan, readings[name])
-    sensors = (
-        pa.array(readings[field.name], from_pandas=True).cast(field.type, safe=False)
-        if field.name in readings
-        else pa.nulls(len(frame), field.type)
-        for field in SENSORS
-    )
-    positions = frame["gpu"].to_numpy()
-    indices = pa.array([gpu.index for gpu in gpus], pa.int32()).take(positions)
-    uuids = pa.array([gpu.uuid for gpu in gpus], pa.string()).take(positions)
-    batch = pa.record_batch([timestamps(frame["time"]), indices, uuids, *sensors], schema=TELEMETRY)
-    nodes, node_of_gpu = np.unique([gpu.node for gpu in gpus], return_inverse=True)
-    node_of_row = node_of_gpu[positions]
-    rows_by_node = np.split(np.argsort(node_of_row, kind="stable"), np.bincount(node_of_row).cumsum()[:-1])
-    for node, rows in zip(nodes, rows_by_node, strict=False):
-        yield str(node), batch.take(rows) if len(nodes) > 1 else batch
+    return {
+        name: pa.array(values, from_pandas=True).cast(SENSORS.field(name).type, safe=False)
+        for name, values in readings.items()
+    }

@@ -40,6 +40,7 @@ class _TruncatedGzip(gzip.GzipFile):
 class TextFile:
     def __init__(self, file: io.BufferedReader, summary: FileSummary) -> None:
         self.summary = summary
+        self.blocks_at_once = 1  # a reader may raise it between two blocks
         self._file = file
         stream = _TruncatedGzip(fileobj=file) if file.peek(2)[:2] == GZIP_MAGIC else file
         self._text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
@@ -100,7 +101,7 @@ class TextFile:
 
     def _read(self) -> str:
         try:
-            text = self._text.read(BLOCK_CHARACTERS)
+            text = self._text.read(BLOCK_CHARACTERS * self.blocks_at_once)
             rest = self._text.readline(limits.LINE_CHARACTERS + 1)
         except (gzip.BadGzipFile, zlib.error) as error:
             raise self.summary.error(f"its gzip stream is damaged ({error}).") from None

@@ -68,8 +68,8 @@ class DataFile:
         check_columns(parquet.schema_arrow, schema)
         if last == 0:
             return
-        rows = 0
-        for batch in parquet.iter_batches(PIECE_ROWS, columns=schema.names, use_threads=False):
+        rows, size = 0, max(1, min(PIECE_ROWS, parquet.metadata.num_rows))
+        for batch in parquet.iter_batches(size, columns=schema.names, use_threads=False):
             rows += batch.num_rows
             yield batch
         if rows != parquet.metadata.num_rows:
@@ -112,7 +112,8 @@ class TableReader:
 
 
 def joined(pieces: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
-    return pa.concat_tables(list(pieces) or [schema.empty_table()])
+    tables = list(pieces) or [schema.empty_table()]
+    return pa.concat_tables(tables) if len(tables) > 1 else tables[0]
 
 
 def _next_message(file: pa.OSFile) -> pa.Message | None:

@@ -63,18 +63,24 @@ class Layout:
 
     def parts(self, node: str, number: int) -> list[tuple[int, Path]]:
         """Return the GPU index and the path of each file that this journal became."""
-        paths = _numbered(self.node(node), f"gpu=*/{number:06}.parquet")
-        return sorted((int(path.parent.name.removeprefix("gpu=")), path) for path in paths)
+        paths = ((gpu, folder / f"{number:06}.parquet") for gpu, folder in self._gpu_folders(node))
+        return [(gpu, path) for gpu, path in paths if os.path.lexists(path)]
 
     def part_numbers(self, node: str) -> set[int]:
-        return {int(path.stem) for path in _numbered(self.node(node), "gpu=*/*.parquet")}
+        folders = (folder for _, folder in self._gpu_folders(node))
+        return {number for folder in folders for number, _ in _numbered(folder, r"([0-9]+)\.parquet")}
+
+    def _gpu_folders(self, node: str) -> list[tuple[int, Path]]:
+        return _numbered(self.node(node), "gpu=([0-9]+)")
 
 
-def _numbered(folder: Path, pattern: str) -> Iterator[Path]:
-    """Yield the matches that we have named, and no draft or copy such as `000001 (2).parquet`."""
-    ours = re.compile(r"(gpu=[0-9]+/)?[0-9]+\.\w+")
-    depth = pattern.count("/") + 1
-    return (path for path in folder.glob(pattern) if ours.fullmatch("/".join(path.parts[-depth:])))
+def _numbered(folder: Path, pattern: str) -> list[tuple[int, Path]]:
+    """Return the entries that we have named, by number, and no draft or copy such as `000001 (2).parquet`."""
+    try:
+        names = os.listdir(folder)  # noqa: PTH208  # several times as fast as `glob`
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+    return sorted((int(found[1]), folder / name) for name in names if (found := re.fullmatch(pattern, name)))
 
 
 def _partition(node: str) -> str:
@@ -92,7 +98,7 @@ def journal_file(folder: Path, number: int) -> Path:
 
 
 def journal_files(folder: Path) -> list[tuple[int, Path]]:
-    return sorted((int(path.stem), path) for path in _numbered(folder, "*.arrows"))
+    return _numbered(folder, r"([0-9]+)\.arrows")
 
 
 @contextmanager

@@ -74,7 +74,7 @@ class Run:
         samples, series = pa.concat_tables(tables), {}
         del tables
         for name in samples.column_names:  # each is freed once pandas has it, so a long log is not held twice
-            series[name] = samples[name].to_pandas(types_mapper=_NULLABLE.get)
+            series[name] = _column(samples[name])
             samples = samples.drop_columns(name)
             if samples.num_rows > LONG_LOG_ROWS:
                 pa.default_memory_pool().release_unused()
@@ -231,8 +231,17 @@ def _read_part(path: Path, gpu: int, schema: pa.Schema) -> Iterator[pa.Table]:
 
 def _in_time_order(samples: pa.Table) -> pa.Table:
     """Sort only if needed: an imported log may be in any order, but sorting costs as much as reading."""
-    backwards = pc.any(pc.less(samples["time"][1:], samples["time"][:-1])).as_py()
-    return samples.sort_by("time") if backwards else samples.combine_chunks()
+    times = samples["time"].to_numpy()
+    return samples.sort_by("time") if (times[1:] < times[:-1]).any() else samples
+
+
+def _column(values: pa.ChunkedArray) -> "pd.Series | np.ndarray":
+    if not pa.types.is_floating(values.type):
+        series: pd.Series = values.to_pandas(types_mapper=_NULLABLE.get)
+        return series
+    if values.null_count == len(values):
+        return np.full(len(values), np.nan, values.type.to_pandas_dtype())
+    return np.require(values.to_numpy(), requirements="W")
 
 
 def _frame(table: pa.Table) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import os
 import shutil
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -36,6 +36,13 @@ from fleet.store.layout import (
 JOURNAL_ROWS = 200_000
 
 _PARQUET = {"compression": "zstd", "write_page_checksum": True}
+
+# Times and readings seldom repeat. Without a dictionary they are smaller, and faster to write and to read.
+_TELEMETRY_PARQUET = _PARQUET | {
+    "use_dictionary": ["uuid"],
+    "column_encoding": {"time": "DELTA_BINARY_PACKED"},
+    "write_statistics": ["time"],
+}
 
 
 def check_unused(path: Path) -> None:
@@ -99,12 +106,19 @@ class RunWriter:
         folder = self._layout.node_journals(node)
         if node not in self._numbers:
             folder.mkdir(parents=True, exist_ok=True)
-            self._numbers[node] = max(self._layout.part_numbers(node), default=-1) + 1
+            self._numbers[node] = self._next_number(node)
         append(journal_file(folder, self._numbers[node]), batch)
         self._rows[node] += batch.num_rows
         # Each node has its own limit. Otherwise all would be converted at once, and stall the run.
         if self._rows[node] >= JOURNAL_ROWS - zlib.crc32(node.encode()) % (JOURNAL_ROWS // 2):
             self._compact_node(node)
+
+    def add_samples(self, node: str, each: Iterable[tuple[int, pa.Table]]) -> None:
+        """Store each GPU's samples, without the column `gpu`, as Parquet at once. It suits many at a time."""
+        if node in self._numbers:
+            self._compact_node(node)
+            del self._numbers[node]
+        self._write_parts(node, self._next_number(node), each)
 
     def close(self, state: State) -> None:
         """Convert the journals to Parquet. If that fails, as on a full disk, they stay and can be read."""
@@ -135,12 +149,19 @@ class RunWriter:
 
     def _compact_node(self, node: str) -> None:
         for number, path in journal_files(self._layout.node_journals(node)):
-            for gpu, samples in by_gpu(joined(DataFile(path).read(TELEMETRY), TELEMETRY)):
-                with replacing(self._layout.part(node, gpu, number)) as draft:
-                    pq.write_table(samples.drop_columns("gpu"), draft, **_PARQUET)
+            each = by_gpu(joined(DataFile(path).read(TELEMETRY), TELEMETRY))
+            self._write_parts(node, number, ((gpu, samples.drop_columns("gpu")) for gpu, samples in each))
             path.unlink()
             self._numbers[node] = number + 1
         self._rows[node] = 0
+
+    def _next_number(self, node: str) -> int:
+        return max(self._layout.part_numbers(node), default=-1) + 1
+
+    def _write_parts(self, node: str, number: int, each: Iterable[tuple[int, pa.Table]]) -> None:
+        for gpu, samples in each:
+            with replacing(self._layout.part(node, gpu, number)) as draft:
+                pq.write_table(samples, draft, **_TELEMETRY_PARQUET)
 
     def _compact_table(self, name: str, last_journal: int, again: bool) -> None:
         path, journals = self._layout.table(name), self._layout.table_journals(name)

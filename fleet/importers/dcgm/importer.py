@@ -20,7 +20,7 @@ from fleet.importers.events import COUNTERS, EventFinder, event_of
 from fleet.importers.inventory import DuplicateIndexError, ImportedGpu, InventoryBuilder
 from fleet.importers.options import ImportOptions
 from fleet.importers.summary import FileSummary
-from fleet.importers.telemetry import FACTS, add_facts, batches
+from fleet.importers.telemetry import FACTS, TelemetryBuffer, add_facts
 from fleet.importers.text_file import TextFile
 from fleet.records.events import Event
 from fleet.records.inventory import RecoveryAction
@@ -57,9 +57,15 @@ class DcgmImporter:
     """`scratch` is a temporary file for the samples."""
 
     def __init__(
-        self, inventory: InventoryBuilder, writer: RunWriter, options: ImportOptions, scratch: IO[bytes]
+        self,
+        inventory: InventoryBuilder,
+        writer: RunWriter,
+        telemetry: TelemetryBuffer,
+        options: ImportOptions,
+        scratch: IO[bytes],
     ) -> None:
         self._inventory, self._writer, self._options = inventory, writer, options
+        self._telemetry = telemetry
         self._store = SampleStore(scratch)
         self._events = EventFinder(inventory)
         self._fields: set[str] = set()
@@ -124,8 +130,7 @@ class DcgmImporter:
             self._add_state(gpu, merged)
             silent = any(answering) and not answers_itself
             self._writer.add_events(list(self._events_of(gpu, merged, period_s, silent)))
-        for _, batch in batches(frame.assign(time=np.nan) if period_s else frame, gpus) if len(frame) else ():
-            self._writer.add_telemetry(name, batch)
+        self._telemetry.add(frame.assign(time=np.nan) if period_s else frame, gpus)
         # A log of dmon is named after its file, as one of nvidia-smi is.
         named = machine.name_is_certain or all(source.summary.kind == dmon.KIND for source in sources)
         facts = self._inventory.add_node(name).facts
