@@ -57,6 +57,11 @@ class ChecksumGroup:
         """The trials that gave the usual checksum too."""
         return [t for t in self.odd if len(self.odd_attempts(t)) < len(with_checksum(t))]
 
+    @cached_property
+    def odd_when_repeated(self) -> list[Trial]:
+        """The trials that agreed at first, as all would if the program went on from its own checkpoint."""
+        return [trial for trial in self.odd if with_checksum(trial)[0].checksum == self.usual]
+
     @property
     def deterministic(self) -> bool:
         """If k of n GPUs differ at random, then about k²/n of them do so twice."""

@@ -35,6 +35,8 @@ UNCONFIRMED = Rule(
     Action("retest", "Run the command again, and `fleet run integrity` too."),
 )
 AGREED_ALONE = "By itself it agreed with them, so the program may not be quite deterministic."
+AGREED_AT_FIRST = "That was a repeat. At first it agreed, so the program may keep state between runs."
+REPEATS_DIFFER = "A repeat on another GPU of its node differed too, so a repeat proves nothing."
 NOT_REPEATED = "It gave no second checksum by itself, so that does not count."
 BY_CHANCE = "Another GPU differed only once, so the program may differ by chance."
 MAYBE_THE_NODE = "It gave the same checksum again, as another library or other data on its node would."
@@ -136,10 +138,14 @@ def _of_odd_gpu(
     doubt, action = None, None
     if any(givers[row.checksum] > 1 for row in (first, *later)):
         doubt, action = SHARED, CHECK_SETUP
+    elif trial in group.odd_when_repeated:
+        doubt = AGREED_AT_FIRST
     elif not again:
         doubt = AGREED_ALONE if trial in group.odd_at_times else NOT_REPEATED
     elif len(on_node) == 1 and again == first.checksum:
         doubt, action = MAYBE_THE_NODE, CHECK_SETUP
+    elif any(other in group.odd_when_repeated for other in on_node):
+        doubt = REPEATS_DIFFER
     elif not group.deterministic:
         doubt = BY_CHANCE
     evidence = {"load": trial.label, "own": first.checksum, "usual": group.usual, "again": again}

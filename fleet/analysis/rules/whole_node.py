@@ -11,6 +11,7 @@ from fleet.analysis.findings import (
     Remedy,
 )
 from fleet.analysis.norms.peers import MIN_PEERS
+from fleet.analysis.rules import commands
 from fleet.analysis.rules.untested import NO_WORK
 from fleet.records.inventory import NodeInfo
 
@@ -36,7 +37,7 @@ def blame_node_first(found: Sequence[Observation], nodes: Sequence[NodeInfo]) ->
     """Yield the same observations, with an action on the node where half of its GPUs or more have a fault."""
 
     def shareable(one: Observation) -> bool:
-        on_gpu = one.place[1] is not None and one.rule is not NO_WORK
+        on_gpu = one.place[1] is not None and one.rule not in (NO_WORK, commands.GPU_UNUSED, commands.SLOW)
         return on_gpu and one.cause in SHARED_PARTS and one.severity != "info"
 
     counts = Counter(
