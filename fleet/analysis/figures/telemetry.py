@@ -16,6 +16,7 @@ from fleet.analysis.figures.runs import MergedRuns, TelemetrySource
 from fleet.analysis.figures.temperatures import Temperature, loaded_temperatures
 from fleet.analysis.findings import Place
 from fleet.grouping import grouped
+from fleet.records.cold import is_cold_run
 from fleet.records.inventory import NodeInfo, all_gpus
 from fleet.records.series import Floats
 from fleet.store.reader import Run
@@ -61,6 +62,10 @@ def read_telemetry(merged: MergedRuns) -> SensorFigures:
             if run.damaged_telemetry & {(name, index), (name, None)}:  # which is no gap in its samples
                 found.damaged.add(place)
                 seen = replace(seen, absent=None)
+            warmed = found.loaded_in.get(place) if place in found.temperatures else None
+            if warmed and is_cold_run(run.measurements) and not is_cold_run(warmed.run.measurements):
+                found.episodes[place] = seen.after(found.episodes[place])
+                continue
             # What an earlier run showed under load is cleared only by a job, or a load that warmed the GPU.
             if place in found.readings and not (readings.heavy if source.logged else index in loaded):
                 seen = seen.after(found.episodes[place])

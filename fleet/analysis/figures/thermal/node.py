@@ -47,7 +47,10 @@ def _analyse(node: NodeInfo, indices: list[int], telemetry: pd.DataFrame) -> tup
     fitted = fitted_rises(grid.indices, model, skip=bad_sources)
     time_constant_s = dict(zip(grid.indices, model.time_constant_s.tolist(), strict=True))
     groups = _groups(node, signals, None if bad_sources else model)
-    return NodeRises(node.name, bad_samples, bad_sources, fitted, time_constant_s), groups
+    mean_w = part.grid.power_w[:, part.grid.valid].mean(axis=1)
+    mean_c = model.unpowered_c + model.k_per_w @ mean_w
+    means = {index: (float(mean_w[row]), float(mean_c[row])) for row, index in enumerate(grid.indices)}
+    return NodeRises(node.name, bad_samples, bad_sources, fitted, time_constant_s, means), groups
 
 
 def _groups(node: NodeInfo, signals: PowerSignals, model: Fit | None) -> Groups:

@@ -50,6 +50,7 @@ class NodeRises:
     bad_sources: Mapping[int, str] = field(default_factory=dict)  # why its heat is not told from others'
     fitted: Mapping[tuple[int, int], Rise] = field(default_factory=dict)  # by source and target
     time_constant_s: Mapping[int, float] = field(default_factory=dict)
+    means: Mapping[int, tuple[float, float]] = field(default_factory=dict)  # power and temperature
 
     def coupling(self, source: int, target: int) -> Coupling:
         rise = self.fitted.get((source, target))
@@ -66,7 +67,9 @@ class NodeRises:
         if rise is None or rise.margin >= MAX_OWN_MARGIN * rise.k_per_w:
             reason = self._problem(index) or "its own rise is lost in the noise"
             return GpuHeat(index, behind=behind, reason=reason)
-        return GpuHeat(index, rise.k_per_w, rise.low, rise.high, self.time_constant_s[index], behind=behind)
+        mean_w, mean_c = self.means.get(index, (None, None))
+        figures = rise.k_per_w, rise.low, rise.high, self.time_constant_s[index]
+        return GpuHeat(index, *figures, behind=behind, mean_w=mean_w, mean_c=mean_c)
 
     def _problem(self, index: int) -> str | None:
         return self.bad_samples.get(index) or self.bad_sources.get(index)
