@@ -11,11 +11,14 @@ phases:
     op: [copy, triad]
     duration: 2.7s
   - workload: gemm
-    dtype: [fp32, fp16, bf16]
+    dtype: fp32
+    duration: 3s  # on a small card, one such product takes 0.3 s
+  - workload: gemm
+    dtype: [fp16, bf16]
     duration: 2.7s
   - workload: tensor
     dtype: fp16
-    duration: 4.5s
+    duration: 4.2s
   - workload: tensor
     dtype: bf16
     duration: 3s
