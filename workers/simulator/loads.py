@@ -60,7 +60,8 @@ def activity_of(profile: Profile, task: Task) -> Activity:
     if task.group:
         return _collective(profile, task.group, info.kind, demand.unit)
     names = (f"{info.kind} {demand.variant}", info.kind, f"{demand.unit} {demand.variant}", demand.unit)
-    point = next((profile.loads[name] for name in names if name in profile.loads), None)
+    by_method = f"{names[0]} {task.params.get('method')}"
+    point = next((profile.loads[name] for name in (by_method, *names) if name in profile.loads), None)
     if point is None:
         raise NotApplicable(f"a {profile.chassis.title} has one GPU, so it has no peer")
     activity = _activity(profile, demand.unit, point)

@@ -146,6 +146,8 @@ dgx-h100: &h100
     fma fp16: {rate: 132.2, power_w: 673}
     fma bf16: {rate: 132.2, power_w: 630}
     tensor fp64: {rate: 65.6, mhz: 1947, power_w: 700}
+    tensor fp16 mandelbrot: {rate: 522, mhz: 1757, power_w: 700}  # these two on an H200; the power is assumed
+    tensor fp64 mandelbrot: {rate: 60.9, mhz: 1924, power_w: 700}
     tensor tf32: {rate: 451, mhz: 1669, power_w: 700}
     tensor fp16: {rate: 851, mhz: 1575, power_w: 700}
     tensor fp8: {rate: 1719, mhz: 1590, power_w: 700}
@@ -205,6 +207,7 @@ dgx-b200: &b200  # assumed throughout: the H100, scaled to the published limits
     fma fp32: {rate: 73.8, power_w: 680}
     fma: {rate: 147, power_w: 640}
     tensor fp64: {rate: 37.0, power_w: 520}
+    tensor fp16 mandelbrot: {rate: 650, power_w: 850}
     tensor tf32: {rate: 1010, mhz: 1680, power_w: 1000}
     tensor fp8: {rate: 3900, mhz: 1620, power_w: 1000}
     tensor fp6: {rate: 4000, mhz: 1660, power_w: 1000}

@@ -43,6 +43,10 @@ def test_blackwell_has_fp4_tensor_memory_and_an_engine(runs):
     *others, decompression = study_tables(ARCHITECTURE, fleet.analyse(runs[1]), page=False)
     assert {"tensor memory", "fp4 tcgen05 m128n256k64"} <= {row[0] for table in others for row in table.rows}
     assert all("compiled, never run" in table.title for table in (*others, decompression))
+    (precisions,) = (table for table in others if table.title.startswith("Precisions"))
+    gains = {row[0]: float(row[precisions.columns.index("over FP16")]) for row in precisions.rows}
+    expected = [1, 2800 / 1420, 5300 / 1420]
+    assert [gains[f"gemm {dtype}"] for dtype in ("fp16", "fp8", "fp4")] == pytest.approx(expected, rel=0.05)
     done_by = {row[0]: row[-1] for row in decompression.rows}
     assert (done_by["lz4"], done_by["zstd"]) == ("the hardware engine", "the SMs")
 

@@ -31,6 +31,7 @@ CASES = [
     for words in product(*(choice.words for choice in choices))
     for params in [{choice.name: word for choice, word in zip(choices, words, strict=True)}]
     if workload.build and params.get("scope", "node") == "node" and name not in ("clock", "tiled-gemm")
+    if not workload.info.tests_results  # their inputs are renewed, so they have tests of their own
     if info_of(name).study not in ("models", "architecture") and params.get("dtype") not in NARROW
 ]
 assert len(CASES) > 30  # pytest would only skip an empty list

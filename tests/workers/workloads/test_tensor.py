@@ -1,5 +1,7 @@
 import pytest
 
+from fleet.planning.loading import load_plan
+from fleet.records.errors import UsageError
 from fleet.workers.workloads import tensor
 from tests.kernels.machine_code import cases, count, counts
 
@@ -56,3 +58,15 @@ def test_a_pass_on_blackwell_does_the_work_counted(disassemble, capability, dtyp
     depth = variant.problem(dtype, variant.rows, variant.columns).depth
     assert counts(loops, operation) == [variant.rows * variant.columns * depth / multiply_adds]
     assert capability != "10.0" or count(whole, r"BPT\.TRAP")  # the wait for the product is bounded
+
+
+def test_the_default_method_keeps_its_params_and_mandelbrot_its_types():
+    def params(**keys):
+        return load_plan({"phases": [{"workload": "tensor", "duration": "1s", **keys}]}).phases[0].params
+
+    assert params(method="Peak") == params() == {"dtype": "bf16"}
+    assert params(method="mandelbrot") == {"dtype": "fp16", "method": "mandelbrot"}
+    with pytest.raises(UsageError, match="fp16 and fp64"):
+        params(method="mandelbrot", dtype="bf16")
+    with pytest.raises(UsageError, match="peak or mandelbrot"):
+        params(method="julia")
