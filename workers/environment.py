@@ -25,7 +25,7 @@ def with_originals(changes: Mapping[str, str], environment: Mapping[str, str]) -
 def users_environment(environment: Mapping[str, str]) -> dict[str, str]:
     """Return the environment as the user had it on this node, for a program that runs by itself."""
     restored = {**environment, **_originals(environment)}
-    if restored.get("PYTHONBREAKPOINT", "").startswith("ray."):
+    if (restored.get("PYTHONBREAKPOINT") or "").startswith("ray."):
         del restored["PYTHONBREAKPOINT"]
     return {
         name: value

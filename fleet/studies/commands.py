@@ -22,6 +22,7 @@ ATTEMPT = document_of(
     Measurement,
     "step attempt node index uuid params status reason value unit checksum output",
 )
+_DOCUMENT = list[ATTEMPT] | None  # type: ignore[valid-type]
 
 
 def _attempts(fleet: FleetFigures) -> list[Measurement] | None:
@@ -58,4 +59,4 @@ def _outputs(rows: Sequence[Measurement], page: bool) -> Iterator[Paragraph]:
         yield Paragraph(f"--json has {counted(rest, 'other output')} too.", "note")
 
 
-COMMANDS = Study(name="commands", analyse=_attempts, document=list[ATTEMPT] | None, sections=_sections)
+COMMANDS = Study(name="commands", analyse=_attempts, document=_DOCUMENT, sections=_sections)

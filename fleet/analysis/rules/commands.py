@@ -115,8 +115,8 @@ def _of_group(group: ChecksumGroup) -> Iterator[tuple[Trial, Observation]]:
     givers = Counter(one for t in group.odd for one in {row.checksum for row in group.odd_attempts(t)})
     for node, odd in grouped(group.odd, lambda trial: trial.place[0]).items():
         if len(odd) > 1 and len(odd) >= len(on_node[node]) / 2:
-            evidence = {"gpus": counted(len(odd), "GPU"), "load": odd[0].label, "usual": group.usual}
-            yield odd[0], ODD_NODE.at((node, None), **evidence)
+            gpus = counted(len(odd), "GPU")
+            yield odd[0], ODD_NODE.at((node, None), gpus=gpus, load=odd[0].label, usual=group.usual)
         else:
             yield from ((trial, _of_odd_gpu(trial, group, on_node[node], givers)) for trial in odd)
 
