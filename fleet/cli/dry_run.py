@@ -63,7 +63,7 @@ def print_steps(plan: Plan, options: RunOptions, as_json: bool) -> None:
     console.print(
         f"\n{plain(plan.name)}: {counted(len(planned), 'step')}, {_span(least_s, most_s)} with "
         f"{counted(gpus, 'GPU')} to a{simulated} node{' (assumed; --gpus sets it)' if assumed else ''}.\n"
-        f"Starting up adds about 15 s, and each step {BETWEEN_STEPS_S:g} s. A GPU that seems slow or crashes "
+        f"Starting up adds about 5 s, and each step {BETWEEN_STEPS_S:g} s. A GPU that seems slow or crashes "
         "repeats its step."
         + (" A collective takes more rounds to single out a slow member." if planned != all_stages else "")
         + (" The plan changes settings, and needs --allow-clock-changes." if plan.changes_settings else "")

@@ -14,6 +14,9 @@ from fleet.records.results import Measurement
 from fleet.records.settings import is_changed
 from fleet.records.steps import Params
 
+# The rates that can be added up over a server's GPUs, by what limits them.
+_UNITS = {"compute": ("TFLOP/s", "TOP/s"), "memory": ("GB/s",)}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ServerLoad:
@@ -65,7 +68,7 @@ def _is_usable(trial: Trial) -> bool:
     if workload.participants == "pair":
         return row.better is not None and row.x is None
     at_once = row.primary and row.schedule == "together" and workload.participants == "gpu"
-    return at_once and not workload.study and bool(row.share_of_peak)
+    return at_once and workload.judged and not workload.study and row.unit in _UNITS.get(workload.limit, ())
 
 
 def _server_load(node: NodeInfo, trials: Sequence[Trial]) -> ServerLoad:
