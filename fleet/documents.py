@@ -16,6 +16,11 @@ class Document(BaseModel):
     )
 
 
+class _ListedDocument(Document):
+    # It has no source to read docstrings from, and searching for one takes longer than all the rest.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
+
 def read_from(*path: str) -> Any:
     """Declare a key that is read from this chain of attributes, and is null where the chain ends early."""
     return Field(default=None, validation_alias=AliasPath(*path))
@@ -25,7 +30,7 @@ def document_of(name: str, record: type, keys: str, **further: Any) -> Any:
     """Return a document type with these keys, which are fields of the record, and with `further` ones."""
     types = get_type_hints(record)
     fields: dict[str, Any] = {key: types[key] for key in keys.split()} | further
-    return create_model(name, __base__=Document, **fields)
+    return create_model(name, __base__=_ListedDocument, **fields)
 
 
 def to_json(content: object, indent: int | None = 1) -> str:

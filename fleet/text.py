@@ -22,7 +22,7 @@ def finite(value: float | None) -> float | None:
 
 
 def fixed(value: float | None, spec: str = ".0f") -> str:
-    return MISSING if finite(value) is None else format(value, spec)
+    return MISSING if value is None or not math.isfinite(value) else format(value, spec)
 
 
 def figure(value: float | None, digits: int = 4) -> str:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from fleet.analysis.checks import node_checks, with_findings
 from fleet.analysis.coverage import Coverage, coverage
 from fleet.analysis.figures.runs import merge_runs, oldest_first
-from fleet.analysis.figures.telemetry import read_telemetry
+from fleet.analysis.figures.telemetry import reading_telemetry
+from fleet.analysis.figures.traces import points_per_gpu
 from fleet.analysis.figures.variation import variation
 from fleet.analysis.findings import Observation, Place, by_cause
 from fleet.analysis.fleet_figures import FleetFigures, NodeState
@@ -34,9 +35,11 @@ def judge(
     baseline: Run | None,
     thresholds: Thresholds | None,
     studies: Mapping[str, Callable[[FleetFigures], object]],
+    traced: bool = False,
 ) -> Report:
+    """With `traced`, the report holds the traces for a page, which then need not read the telemetry again."""
     source = _source(runs, baseline)
-    fleet = _figures(runs, baseline, thresholds)
+    fleet = _figures(runs, baseline, thresholds, traced)
     report = _report(fleet, source, baseline)
     report = replace(report, studies={name: study(fleet) for name, study in studies.items()})
     if not report.replacements:
@@ -101,6 +104,7 @@ def _report(fleet: FleetFigures, source: Source, baseline: Run | None) -> Report
         notes=tuple(dict.fromkeys(notes(fleet, covered.tested, baseline))),
         stragglers=tuple(_stragglers(fleet)),
         peer_rates=peer_rates(fleet.scores),
+        traces=fleet.sensors.traces,
         workloads={trial.row.workload: trial.workload for trial in fleet.all_trials},
     )
 
@@ -126,16 +130,21 @@ def _source(runs: Sequence[Run], baseline: Run | None) -> Source:
     return "imported" if "imported" in sources else sources.pop()
 
 
-def _figures(runs: Sequence[Run], baseline: Run | None, thresholds: Thresholds | None) -> FleetFigures:
-    merged = merge_runs(runs)
-    limits, sensors = thresholds or merged.runs[-1].header.thresholds, read_telemetry(merged)
+def _figures(
+    runs: Sequence[Run], baseline: Run | None, thresholds: Thresholds | None, traced: bool = False
+) -> FleetFigures:
+    ordered = oldest_first(runs)
+    limits = thresholds or ordered[-1].header.thresholds
+    with reading_telemetry(ordered[-1], points_per_gpu(ordered) if traced else None) as sensor_figures:
+        merged = merge_runs(ordered)
+        earlier = merge_runs([baseline]).trials if baseline else ()
+        scored = scores(merged.trials, limits, earlier)
+        if hidden := slow_under_hidden_sharing(scored):
+            merged = merged.with_trials(hidden)
+            scored = scores(merged.trials, limits, earlier)
+        sensors = sensor_figures(merged)
     logged = (gpu for gpu in all_gpus(merged.nodes) if gpu.selected and merged.sources[gpu.place].logged)
     working = [(gpu, readings) for gpu in logged if (readings := sensors.readings[gpu.place]).working]
-    earlier = merge_runs([baseline]).trials if baseline else ()
-    scored = scores(merged.trials, limits, earlier)
-    if hidden := slow_under_hidden_sharing(scored):
-        merged = merged.with_trials(hidden)
-        scored = scores(merged.trials, limits, earlier)
     return FleetFigures(
         **vars(merged),
         thresholds=limits,

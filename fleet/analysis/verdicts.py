@@ -91,6 +91,9 @@ class Report:
     peer_rates: tuple[PeerRate, ...] = ()
     workloads: Mapping[str, WorkloadInfo] = field(default_factory=dict)  # of every result, by name
     studies: Mapping[str, Any] = field(default_factory=dict)  # each study's result, by its name
+    traces: Mapping[tuple[Path, str], dict[str, Any]] = field(
+        default_factory=dict
+    )  # by run and node, for a page
 
     @property
     def present(self) -> "Report":

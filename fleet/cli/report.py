@@ -68,9 +68,8 @@ def command(
             "--signoff writes HTML. Name a file such as signoff.html, and print it from a browser."
         )
 
-    from fleet import analyse
     from fleet.analysis.figures.runs import oldest_first
-    from fleet.analysis.judge import earlier_reports
+    from fleet.analysis.judge import earlier_reports, judge
     from fleet.report import files, outputs
     from fleet.report.case import build_case, find_uuid
     from fleet.report.drain import SCHEDULERS
@@ -79,12 +78,13 @@ def command(
     from fleet.report.signoff.record import to_signoff
     from fleet.report.thresholds import override
     from fleet.store.reader import load_run
+    from fleet.studies.catalogue import STUDIES
 
     scheduler = "slurm" if scheduler is None else scheduler.strip().lower()
     if scheduler not in SCHEDULERS:
         raise UsageError(f"--scheduler {scheduler!r}: write {' or '.join(SCHEDULERS)}.")
     # A large run has millions of objects that all stay alive. Collecting garbage took a tenth of the time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(200_000, 100)
     runs = oldest_first(map(load_run, folders))
     typed = {"warn": warn, "fail": fail, "host_copy_warn": host_copy_warn, "host_copy_fail": host_copy_fail}
     thresholds = override(runs[-1].header.thresholds, typed)
@@ -92,7 +92,9 @@ def command(
     files.check_targets(filter(None, (html, csv, prometheus, signoff)), filter(None, (*folders, baseline)))
 
     before = load_run(baseline) if baseline else None
-    report = analyse(runs, baseline=before, thresholds=thresholds)
+    report = judge(
+        runs, before, thresholds, {study.name: study.analyse for study in STUDIES}, traced=bool(html)
+    )
     case = build_case(report, runs, uuid) if uuid else None
     report = case.report if case else report
     outputs.write_files(report, runs, case, html=html, csv=csv, prometheus=prometheus)

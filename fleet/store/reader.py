@@ -69,17 +69,7 @@ class Run:
     def telemetry(self, node: str | None = None, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """Return `node`, `gpu`, `time` and `columns` for one node or all, in time order for each GPU."""
         names = [node] if node is not None else [info.name for info in self.header.inventory]
-        tables = [self.telemetry_table(name, columns) for name in names or [""]]
-        lengths = [table.num_rows for table in tables]
-        samples, series = pa.concat_tables(tables), {}
-        del tables
-        for name in samples.column_names:  # each is freed once pandas has it, so a long log is not held twice
-            series[name] = _column(samples[name])
-            samples = samples.drop_columns(name)
-            if samples.num_rows > LONG_LOG_ROWS:
-                pa.default_memory_pool().release_unused()
-        codes = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-        return pd.DataFrame({"node": pd.Categorical.from_codes(codes, pd.Index(names)), **series}, copy=False)
+        return telemetry_frame(names, [self.telemetry_table(name, columns) for name in names or [""]])
 
     @cached_property
     def measurements(self) -> tuple[Measurement, ...]:
@@ -233,6 +223,20 @@ def _in_time_order(samples: pa.Table) -> pa.Table:
     """Sort only if needed: an imported log may be in any order, but sorting costs as much as reading."""
     times = samples["time"].to_numpy()
     return samples.sort_by("time") if (times[1:] < times[:-1]).any() else samples
+
+
+def telemetry_frame(nodes: Sequence[str], tables: list[pa.Table]) -> pd.DataFrame:
+    """Join the nodes' tables. The list is emptied, so that a long log is not held twice."""
+    lengths = [table.num_rows for table in tables]
+    samples, series = pa.concat_tables(tables), {}
+    tables.clear()
+    for name in samples.column_names:  # each is freed once pandas has it
+        series[name] = _column(samples[name])
+        samples = samples.drop_columns(name)
+        if samples.num_rows > LONG_LOG_ROWS:
+            pa.default_memory_pool().release_unused()
+    codes = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    return pd.DataFrame({"node": pd.Categorical.from_codes(codes, pd.Index(nodes)), **series}, copy=False)
 
 
 def _column(values: pa.ChunkedArray) -> "pd.Series | np.ndarray":

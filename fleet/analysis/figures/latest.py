@@ -60,7 +60,7 @@ def _at_present_places(by_run: Sequence[Sequence[Trial]], placed: Placement) -> 
 
 def _moved(trial: Trial, now: GpuInfo) -> Trial:
     """Return the trial under the GPU's latest name, but with the settings that it had at the time."""
-    if trial.gpu is None or trial.place == now.place:
+    if trial.gpu is None or trial.place == (now.node, now.index):
         return trial
     return replace(
         trial,

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
+from typing import Any
 
 from fleet.analysis.figures.variation import Variation
 from fleet.grouping import grouped, median_of
@@ -40,11 +41,18 @@ class LoadResults:
 
 def label(row: Measurement | Variation, repeat: int = 0) -> str:
     """Return "tensor bf16 staggered", or "idle (2)" for a repeat. An import's name for its figure is kept."""
-    words = [describe(row.workload, row.params)]
-    if row.schedule not in (None, "together"):
-        words.append(str(row.schedule))
-    if row.metric not in (None, "throughput", "bandwidth", "power", "value", row.workload):
-        words.append(str(row.metric))
+    return _label(row.workload, tuple(row.params.items()), row.schedule, row.metric, repeat)
+
+
+@lru_cache(maxsize=4096)  # every GPU has the same loads
+def _label(
+    workload: str, params: tuple[tuple[str, Any], ...], schedule: str | None, metric: str | None, repeat: int
+) -> str:
+    words = [describe(workload, dict(params))]
+    if schedule not in (None, "together"):
+        words.append(str(schedule))
+    if metric not in (None, "throughput", "bandwidth", "power", "value", workload):
+        words.append(str(metric))
     return " ".join(words) + (f" ({repeat + 1})" if repeat > 0 else "")
 
 
@@ -59,7 +67,9 @@ def loads_of(results: Iterable[Measurement], gpus: Iterable[GpuInfo]) -> list[Lo
         seen[key := (label(row), row.node, row.index)] += row.peer is None
         if finite(row.value) is not None:
             gpu = by_place.get((row.node, row.index or 0))
-            alike = found[label(row, seen[key] - 1), gpu.model if gpu else None, row.unit]
+            alike = found[
+                label(row, seen[key] - 1) if seen[key] > 1 else key[0], gpu.model if gpu else None, row.unit
+            ]
             alike.append(row)
             if is_mutual(row) and row.peer in by_uuid:
                 alike.append(_other_end(row, by_uuid[row.peer]))

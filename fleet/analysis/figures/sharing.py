@@ -38,11 +38,10 @@ def without_shared(trials: Sequence[Trial]) -> Iterator[Trial]:
     by_gpu = grouped((t for t in unwatched if t.row.primary), lambda trial: trial.place)
     shared = {trial for own in by_gpu.values() if _all_units_lost(own) for trial in own}
     for trial in trials:
-        rows = [
-            r
-            for r in trial.timed
-            if trial in shared and (r.value or 0) < (1 - DISTURBED_SHARE) * (r.best or 0)
-        ]
+        if trial not in shared:
+            yield trial
+            continue
+        rows = [r for r in trial.timed if (r.value or 0) < (1 - DISTURBED_SHARE) * (r.best or 0)]
         reason = "another process seems to have used the GPU: all of its units lost time between normal laps"
         yield as_busy(trial, rows, reason) if rows else trial
 

@@ -1,12 +1,15 @@
 """The one pass over a fleet's telemetry, a node at a time."""
 
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fleet.analysis.figures import series, thermal
+from fleet.analysis.figures import series, thermal, traces
 from fleet.analysis.figures.clock_switching import switched_rows, without_switch_slowdowns
 from fleet.analysis.figures.earlier_heat import node_heat_after
 from fleet.analysis.figures.episodes import Episodes, node_episodes
@@ -14,14 +17,16 @@ from fleet.analysis.figures.heat import GpuHeat, NodeHeat
 from fleet.analysis.figures.readings import Readings, readings_of
 from fleet.analysis.figures.runs import MergedRuns, TelemetrySource
 from fleet.analysis.figures.temperatures import Temperature, loaded_temperatures
+from fleet.analysis.figures.traces import Trace
 from fleet.analysis.findings import Place
 from fleet.grouping import grouped
 from fleet.records.cold import is_cold_run
 from fleet.records.inventory import NodeInfo, all_gpus
 from fleet.records.series import Floats
-from fleet.store.reader import Run
+from fleet.store.each_node import for_each_node
+from fleet.store.reader import Run, telemetry_frame
 
-COLUMNS = tuple(dict.fromkeys([*series.COLUMNS, *thermal.COLUMNS]))
+COLUMNS = tuple(dict.fromkeys([*series.COLUMNS, *thermal.COLUMNS, *traces.COLUMNS]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,23 +38,70 @@ class SensorFigures:
     loaded_in: dict[Place, TelemetrySource] = field(default_factory=dict)  # the source of that temperature
     gpu_heat: dict[Place, GpuHeat] = field(default_factory=dict)
     node_heat: dict[str, NodeHeat] = field(default_factory=dict)
+    traces: dict[tuple[Path, str], Trace] = field(default_factory=dict)  # by run and node, if asked for
 
 
-def read_telemetry(merged: MergedRuns) -> SensorFigures:
-    found = SensorFigures()
-    stored = {run: {node.name: node for node in run.header.inventory} for run in merged.runs}
-    switched = {run: switched_rows(run) for run in merged.runs}
-    latest = {gpu.place: gpu for gpu in all_gpus(merged.nodes)}
-    by_node = grouped(merged.all_sources, lambda pair: (pair[1].run, pair[1].gpu.node))
-    fitted: dict[str, NodeInfo] = {}  # each node as it was in the run of its latest fit
-    for (run, name), sources in by_node.items():
-        node = stored[run][name]
-        samples = without_switch_slowdowns(run.telemetry(name, COLUMNS), switched[run].get(name, []))
+@dataclass(frozen=True, slots=True)
+class _NodeFigures:
+    """What one run's telemetry shows of one node. Each GPU is known by its index in that run."""
+
+    readings: dict[int, Readings]
+    episodes: dict[int, Episodes]
+    heat: NodeHeat
+    sampled: bool
+    trace: Trace | None
+
+
+@contextmanager
+def reading_telemetry(latest: Run, points: int | None) -> Iterator[Callable[[MergedRuns], SensorFigures]]:
+    """Give a function that returns the figures. Other cores may begin with the latest run meanwhile.
+
+    With `points`, the same pass makes each node's trace.
+    """
+    stored = cache(lambda run: {node.name: node for node in run.header.inventory})
+    switched = cache(switched_rows)
+
+    def figures(run: Run, name: str) -> _NodeFigures:
+        node, tables = stored(run)[name], [run.telemetry_table(name, COLUMNS)]
+        trace = traces.trace_of(tables[0], points) if points else None
+        samples = without_switch_slowdowns(telemetry_frame([name], tables), switched(run).get(name, []))
         own = series.node_series(node, samples)
-        by_index = {one.gpu.index: readings_of(one) for one in own}
-        episodes = dict(node_episodes(own, run.header.expect, sources[0][1].logged))
+        readings = {one.gpu.index: readings_of(one) for one in own}
+        episodes = dict(
+            node_episodes(own, run.header.expect, TelemetrySource(run=run, gpu=node.gpus[0]).logged)
+        )
         del own  # the fit needs the memory
         heat = thermal.node_heat(node, samples)
+        return _NodeFigures(readings, episodes, heat, len(samples) > 0, trace)
+
+    def finish(merged: MergedRuns) -> SensorFigures:
+        by_node = grouped(merged.all_sources, lambda pair: (pair[1].run, pair[1].gpu.node))
+        with for_each_node(figures, [key for key in by_node if key[0] is not latest]) as of_earlier:
+            each = (
+                (stored(run)[name], sources, (of_latest if run is latest else of_earlier)(run, name))
+                for (run, name), sources in by_node.items()
+            )
+            return _merged(merged.nodes, each)
+
+    switched(latest)  # once, and not in each helper
+    with for_each_node(
+        figures, [(latest, name) for name, n in stored(latest).items() if n.gpus]
+    ) as of_latest:
+        yield finish
+
+
+def _merged(
+    nodes: tuple[NodeInfo, ...],
+    each: Iterable[tuple[NodeInfo, list[tuple[Place, TelemetrySource]], _NodeFigures]],
+) -> SensorFigures:
+    """`each` has every node as each run knew it, with its sources and figures, the oldest run first."""
+    found, latest = SensorFigures(), {gpu.place: gpu for gpu in all_gpus(nodes)}
+    fitted: dict[str, NodeInfo] = {}  # each node as it was in the run of its latest fit
+    for node, sources, figures in each:
+        run, name = sources[0][1].run, node.name
+        if figures.trace:
+            found.traces[run.path, name] = figures.trace
+        by_index, episodes, heat = figures.readings, figures.episodes, figures.heat
         if name in fitted:
             heat = node_heat_after(heat, node, found.node_heat[name], fitted[name])
         heats = {gpu.index: gpu for gpu in heat.gpus}
@@ -77,7 +129,7 @@ def read_telemetry(merged: MergedRuns) -> SensorFigures:
             found.gpu_heat[place] = replace(heats[index], index=gpu.index)
             if index in loaded:
                 found.temperatures[place], found.loaded_in[place] = replace(loaded[index], gpu=gpu), source
-        if len(samples):
+        if figures.sampled:
             found.node_heat[name], fitted[name] = heat, node
     return found
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from statistics import fmean, median
 
 from fleet.analysis.figures.trials import Trial, clock_of
@@ -46,9 +47,8 @@ def variation(trials: Sequence[Trial]) -> tuple[Variation, ...]:
     """Use the first attempts, which all GPUs ran under the same conditions."""
     timed = (t for t in trials if t.gpu and t.timed and t.timed[0].primary and not is_changed(t.row.params))
     timed = (t for t in timed if t.row.better or not t.workload.study)  # a study shows its unjudged rates
-    groups = grouped(
-        timed, lambda trial: (trial.gpu.model if trial.gpu else None, trial.key._replace(repeat=0))
-    )
+    load = cache(lambda key: key._replace(repeat=0))
+    groups = grouped(timed, lambda trial: (trial.gpu.model if trial.gpu else None, load(trial.key)))
     return tuple(_of(model, [trial.timed[0] for trial in alike]) for (model, _), alike in groups.items())
 
 

@@ -1,23 +1,24 @@
 """The data that the page's script draws."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from fleet.analysis.figures.loads import LoadResults
+from fleet.analysis.figures.traces import node_trace, points_per_gpu
 from fleet.analysis.verdicts import GpuVerdict, NodeVerdict, Report
 from fleet.grouping import grouped
 from fleet.records.rails import rails_of
 from fleet.records.results import Measurement
 from fleet.report.case import started_s
-from fleet.report.page.traces import node_trace, phases, points_per_gpu
 from fleet.report.summary import WORST_FIRST
 from fleet.report.tables import delivered, links
 from fleet.sections import Table, table
 from fleet.store.reader import Run
 from fleet.studies import thermal
-from fleet.text import finite, fixed, percent, plain
+from fleet.text import fixed, percent, plain
 
 Data = dict[str, Any]
 
@@ -73,12 +74,24 @@ def _traces(report: Report, runs: Sequence[Run]) -> dict[str, list[Data]]:
         for node in run.header.inventory:
             judged = {gpu.index: latest[key] for gpu in node.gpus if (key := gpu.uuid or gpu.name) in latest}
             names = shown & {node.name, *(gpu.info.node for gpu in judged.values())}
-            if names and (trace := node_trace(run, node.name, points)):
+            if names and (
+                trace := report.traces.get((run.path, node.name)) or node_trace(run, node.name, points)
+            ):
                 name = plain(f"{run.path.resolve().name}, on {node.name}")
                 verdicts = {index: gpu.verdict for index, gpu in judged.items()}
                 for shown_on in names:
                     traces[shown_on].append(trace | {"run": number, "name": name, "verdicts": verdicts})
     return traces
+
+
+def phases(run: Run) -> list[Data]:
+    """Return each step's start and end. The end is None if the run was killed during the step."""
+    ends = {(e.step, e.attempt): e.time for e in run.event_records if e.kind == "step-end"}
+    return [
+        {"label": plain(event.message), "start": event.time, "end": ends.get((event.step, event.attempt))}
+        for event in run.event_records
+        if event.kind == "step" and event.time is not None
+    ]
 
 
 def _gpu(gpu: GpuVerdict, node: NodeVerdict) -> Data:
@@ -203,4 +216,4 @@ def _table(content: Table) -> Data:
 
 
 def _short(value: float | None) -> float | None:
-    return None if finite(value) is None else float(f"{value:.4g}")
+    return None if value is None or not math.isfinite(value) else float(f"{value:.4g}")

@@ -1,10 +1,13 @@
 import base64
+import shutil
 
 import numpy as np
 import pytest
 
+from fleet.analysis.figures.traces import NO_SAMPLE, node_trace
+from fleet.analysis.judge import judge
 from fleet.records.series import SENSOR_NAMES, Samples
-from fleet.report.page.traces import NO_SAMPLE, node_trace, phases
+from fleet.report.page.data import page_data, phases
 from tests.report.fleets import NOON, node_info, samples, store
 
 A = node_info("a", 2)
@@ -50,3 +53,11 @@ def test_a_log_without_times_or_instant_power_is_drawn_by_sample(tmp_path):
 
 def test_no_telemetry_is_no_trace(tmp_path):
     assert node_trace(store(tmp_path, [A], telemetry=None), "a", 5) is None
+
+
+def test_the_page_is_the_same_with_the_traces_of_the_analysis_and_reads_no_telemetry(tmp_path):
+    run = store(tmp_path, [A])
+    read_again, traced = page_data(judge([run], None, None, {}), [run]), judge([run], None, None, {}, True)
+    shutil.rmtree(run.path / "telemetry")
+    assert read_again["nodes"][0]["traces"]
+    assert page_data(traced, [run]) == read_again
