@@ -19,6 +19,9 @@
       fma fp16: {rate: 132.2, room: 0.05, per_clock: 0.988, per_clock_room: 0.015}
       fma bf16: {rate: 132.2, room: 0.05, per_clock: 0.988, per_clock_room: 0.015}
       tensor fp64: {rate: 66.1, room: 0.08, per_clock: 0.998, per_clock_room: 0.02}
+      # These two were measured on the H200 alone.
+      tensor fp16 mandelbrot: {rate: 522, clock_mhz: 1757, room: 0.12, per_clock: 0.549, per_clock_room: 0.08}
+      tensor fp64 mandelbrot: {rate: 60.9, clock_mhz: 1924, room: 0.12, per_clock: 0.936, per_clock_room: 0.05}
       p2p one-way: {rate: 450, room: 0.30}
       p2p both: {rate: 900, room: 0.35}
       allreduce node: {rate: 425, ranks: 8}

@@ -3,6 +3,8 @@
 import json
 import sys
 from collections.abc import Sequence
+from dataclasses import make_dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +16,6 @@ from fleet.records.results import Measurement
 TIME = pa.timestamp("us", tz="UTC")
 
 Record = TypeVar("Record", Measurement, Event)
-_RECORDS_AT_ONCE = 256  # so that they stay in the processor's cache while they are filled
 
 SENSORS = pa.schema(
     [
@@ -116,15 +117,16 @@ def _values(column: pa.ChunkedArray, name: str) -> list[Any]:
     return list(map(texts.__getitem__, encoded.indices.fill_null(-1).to_pylist()))
 
 
+@cache
+def _unfrozen(record: type) -> type:
+    return make_dataclass(record.__name__, record.__annotations__, slots=True)
+
+
 def _records(record: type[Record], table: pa.Table) -> tuple[Record, ...]:
-    """Fill the records' slots a column at a time. A frozen class's `__init__` takes five times as long."""
-    records = tuple(object.__new__(record) for _ in range(table.num_rows))
-    columns = [(getattr(record, name).__set__, _values(table[name], name)) for name in record.__annotations__]
-    for first in range(0, len(records), _RECORDS_AT_ONCE):
-        part = slice(first, first + _RECORDS_AT_ONCE)
-        some = records[part]
-        for set_field, values in columns:
-            list(map(set_field, some, values[part]))
+    """Build each as a class with the same slots. A frozen class's `__init__` takes ten times as long."""
+    records = tuple(map(_unfrozen(record), *(_values(table[name], name) for name in record.__annotations__)))
+    for one in records:
+        one.__class__ = record
     return records
 
 

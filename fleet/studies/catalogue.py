@@ -10,12 +10,13 @@ from fleet.store.reader import Run
 from fleet.studies.architecture.tables import ARCHITECTURE
 from fleet.studies.chassis.sections import CHASSIS
 from fleet.studies.commands import COMMANDS
+from fleet.studies.dgx.sections import DGX_STUDY
 from fleet.studies.energy.sections import ENERGY
 from fleet.studies.gemm.tables import GEMM
 from fleet.studies.models import MODELS
 from fleet.studies.thermal import THERMAL
 
-STUDIES = (COMMANDS, GEMM, ARCHITECTURE, MODELS, ENERGY, THERMAL, CHASSIS)
+STUDIES = (COMMANDS, GEMM, ARCHITECTURE, MODELS, DGX_STUDY, ENERGY, THERMAL, CHASSIS)
 
 
 def analyse(
