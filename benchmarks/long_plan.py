@@ -22,8 +22,10 @@ ALLREDUCE = {"workload": "allreduce", "scope": "all", "duration": "1s"}
 
 
 def sweep(steps: int) -> Phases:
+    """The first step is at the default setting, which the advice on energy needs."""
     limits_w = [700 - 10 * number for number in range(40)]
-    return [FMA | {"power_limit_w": limits_w, "sm_clock_mhz": [1980 - 15 * n for n in range(steps // 40)]}]
+    clocks_mhz = [1980 - 15 * number for number in range(steps // 40)]
+    return [FMA, FMA | {"power_limit_w": limits_w, "sm_clock_mhz": clocks_mhz}]
 
 
 # Each with its phases for so many steps, and its flags.

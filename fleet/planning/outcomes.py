@@ -40,6 +40,11 @@ class Outcome:
         return tuple(r for r in self.results if r.trouble == "busy" and not r.starved)
 
     @cached_property
+    def reasons(self) -> frozenset[tuple[str, int | None, str]]:
+        """The reasons that its rows give, each with the node and the GPU."""
+        return frozenset((r.node, r.index, r.reason) for r in self.results if r.reason)
+
+    @cached_property
     def any_ok(self) -> bool:
         return any(r.status == "ok" for r in self.results)
 
