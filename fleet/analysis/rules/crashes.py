@@ -114,6 +114,8 @@ def _crashed(trial: Trial) -> list[Measurement]:
 
 
 def _crashes(trials: Sequence[Trial]) -> Iterator[Crash]:
+    if not any(broke_down(row) for trial in trials for row in trial.attempts):
+        return
     ran = (trial for trial in trials if _crashed(trial) or trial.timed)
     for alike in grouped(ran, lambda t: (t.run, t.key, t.gpu and t.gpu.model)).values():
         fleet_peers = _peers(alike)

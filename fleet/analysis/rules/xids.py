@@ -106,6 +106,8 @@ def _by_program(event: Event) -> bool:
 
 
 def application_xids(fleet: FleetFigures) -> Iterator[Observation]:
+    if not any(event.kind == "xid" for own in fleet.events.values() for event in own):
+        return
     rows = [row for trial in fleet.all_trials if trial.live for row in trial.attempts]
     loaded = grouped({(r.node, r.index) for r in rows if r.status in ("ok", "error")}, lambda place: place[0])
     # Ending a load raises one too, as does a rank whose partner failed. There the crash is judged instead.
