@@ -28,6 +28,7 @@ from fleet.cli import (
 )
 from fleet.cli.exits import Exit
 from fleet.records.errors import FleetError, UsageError, explained
+from fleet.store.each_node import use_all_cores
 from fleet.workers.environment import with_originals
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -71,6 +72,7 @@ def main() -> None:
     # The analysis's matrices are tiny, and a thread for each core of a DGX only slows them down.
     if "OPENBLAS_NUM_THREADS" not in os.environ:
         os.environ.update(with_originals({"OPENBLAS_NUM_THREADS": "1"}, os.environ))
+    use_all_cores()
     streams.set_up()
     status = _run_command()
     if "ray" in sys.modules:

@@ -14,7 +14,7 @@ from fleet.workers import sysfs
 
 def private_node(workers: int | None = None) -> RayNode:
     """Start a head on loopback with a token of its own. No other node has to be told when it ends."""
-    return RayNode(new_token(), workers=workers, terminate_s=0.0)
+    return RayNode(new_token(), workers=workers, at_once=True)
 
 
 @contextmanager

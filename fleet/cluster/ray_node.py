@@ -9,7 +9,7 @@ from fleet.cluster.binding import binding_variables
 from fleet.cluster.interface import InterruptCheck
 from fleet.cluster.ray_internals import ADDRESS_FILE, CLOUD_CONFIG_FILE
 from fleet.cluster.slurm import gpus_granted_here
-from fleet.cluster.supervisor import PYTHON, TERMINATE_S, SupervisedProcess, private_folder
+from fleet.cluster.supervisor import PYTHON, SupervisedProcess, private_folder
 from fleet.cluster.tokens import token_variables
 from fleet.records.errors import FleetError
 from fleet.workers.environment import with_originals
@@ -63,7 +63,7 @@ class RayNode(SupervisedProcess):
         name: str | None = None,
         controller_only: bool = False,
         workers: int | None = None,
-        terminate_s: float = TERMINATE_S,
+        at_once: bool = False,
     ) -> None:
         self.token = token
         processes = min(len(os.sched_getaffinity(0)), _MOST_CPUS if workers is None else workers + 1)
@@ -98,7 +98,7 @@ class RayNode(SupervisedProcess):
         paths = {name: os.environ.get(name, "") for name in ("PYTHONPATH", "LD_PRELOAD")}  # changed later
         ours = paths | binding | NO_OUTSIDE_CONTACT | _SETTINGS | token_variables(token) | homes
         environment |= with_originals(ours, os.environ)
-        super().__init__(command, environment, folder, terminate_s=terminate_s)
+        super().__init__(command, environment, folder, at_once=at_once)
 
     def wait_until_up(self, check: InterruptCheck) -> str:
         """Wait until this node is up, and return the address of its head."""

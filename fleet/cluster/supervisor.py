@@ -23,7 +23,7 @@ PYTHON = (sys.executable, "-P", "-m")
 
 _LONGEST_TMPDIR = 24  # Ray's socket paths are 80 characters longer, and Linux allows 107
 _LOG_BYTES = 2**20
-TERMINATE_S = 1.0  # between SIGTERM and SIGKILL
+_TERMINATE_S = 1.0
 _KILL_S = 10.0  # a killed process needs time to free its GPU memory
 _POLL_S = 0.01
 
@@ -34,7 +34,10 @@ def private_folder() -> Path:
 
 
 class SupervisedProcess:
-    """A command that runs in `folder`. When the `with` block ends, it has `grace_s` to exit by itself."""
+    """A command that runs in `folder`. When the `with` block ends, it has `grace_s` to exit by itself.
+
+    With `at_once`, only a process in a session of its own, such as a site's program, gets SIGTERM first.
+    """
 
     def __init__(
         self,
@@ -42,13 +45,13 @@ class SupervisedProcess:
         environment: Mapping[str, str],
         folder: Path,
         grace_s: float = 0.0,
-        terminate_s: float = TERMINATE_S,
+        at_once: bool = False,
     ) -> None:
         self.folder = folder
         paths = (Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(":") if entry)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._supervisor = subprocess.Popen(
-            [*PYTHON, __name__, str(folder), str(grace_s), str(terminate_s), *command],
+            [*PYTHON, __name__, str(folder), str(grace_s), str(at_once), *command],
             env={**environment, "PYTHONPATH": ":".join(map(str, paths))},
             cwd=folder,
             stdin=subprocess.PIPE,
@@ -81,7 +84,7 @@ class SupervisedProcess:
         return "\n".join(self.output().strip().splitlines()[-6:])
 
 
-def _supervise(folder: str, grace_s: str, terminate_s: str, *command: str) -> None:
+def _supervise(folder: str, grace_s: str, at_once: str, *command: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     started: set[psutil.Process] = set()
@@ -95,10 +98,11 @@ def _supervise(folder: str, grace_s: str, terminate_s: str, *command: str) -> No
         with suppress(subprocess.TimeoutExpired):
             child.wait(float(grace_s))
         started = _with_descendants(started)
-        for number, timeout_s in ((signal.SIGTERM, float(terminate_s)), (signal.SIGKILL, _KILL_S)):
+        for number, timeout_s in ((signal.SIGTERM, _TERMINATE_S), (signal.SIGKILL, _KILL_S)):
             for process in started:
-                with suppress(psutil.Error):
-                    process.send_signal(number)
+                with suppress(psutil.Error, ProcessLookupError):
+                    own = at_once == "True" and os.getsid(process.pid) == os.getsid(0)
+                    process.send_signal(signal.SIGKILL if own else number)
             deadline = time.monotonic() + timeout_s
             while started and time.monotonic() < deadline:
                 started = set(filter(_alive, psutil.wait_procs(started, _POLL_S)[1]))
