@@ -1,6 +1,9 @@
 """Time `fleet import` and its verdict on a long made-up log, and compare with pandas and Arrow reading it.
 
 python -m benchmarks.import_logs [--rows 10000000] [--form query|wide|fleet|dmon|spreadsheet|results]
+
+It imports a quarter of the rows and then all. With --tenfold, it imports a tenth of the rows, and then all of
+them from ten times as many servers, so that each server's log is equally long both times.
 """
 
 import argparse
@@ -11,13 +14,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 
 GPUS, SWEEPS_AT_ONCE = 8, 1000
+TARGET_TIMES = 8  # of `pandas.read_csv`, for the form `fleet`
 
 
 @dataclass(frozen=True)
@@ -87,8 +91,8 @@ def lines(form: Form, rows: int) -> Iterator[str]:
             yield form.row.format(stamp=stamp, ms=3 * gpu, gpu=gpu, node=sweep % form.nodes, **cells) + "\n"
 
 
-def measure(label: str, rows: int, arguments: list[str]) -> tuple[float, bytes]:
-    """Run Python in its own process, print its time and peak memory, and return its CPU time and output."""
+def measure(label: str, rows: int, arguments: list[str]) -> tuple[np.ndarray, bytes]:
+    """Run Python in its own process, and print and return its wall time, CPU time and peak memory."""
     start = time.perf_counter()
     with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as process:
         output = process.stdout.read() if process.stdout else b""
@@ -97,36 +101,44 @@ def measure(label: str, rows: int, arguments: list[str]) -> tuple[float, bytes]:
         raise SystemExit(f"{label} failed.")
     wall_s, cpu_s = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
     print(f"{label:22}{rows:12,}{wall_s:9.1f}{cpu_s:8.1f}{usage.ru_maxrss * 1024 / 1e6:9.0f}", flush=True)
-    return cpu_s, output
+    return np.array([wall_s, cpu_s, usage.ru_maxrss]), output
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--form", choices=FORMS, default="query")
+    parser.add_argument("--tenfold", action="store_true")
     arguments = parser.parse_args()
-    form = FORMS[arguments.form]
+    form, factor = FORMS[arguments.form], 10 if arguments.tenfold else 4
+    if arguments.tenfold and form.nodes == 1:
+        parser.error("--tenfold needs a form that names its servers: fleet or results")
+    larger = replace(form, nodes=form.nodes * factor) if arguments.tenfold else form
     print(f"{arguments.form:22}{'rows':>12}{'wall s':>9}{'CPU s':>8}{'peak MB':>9}")
-    cpu_s = []
+    costs = []
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log.txt")
-        for rows in (arguments.rows // 4 // GPUS * GPUS, arguments.rows // GPUS * GPUS):
+        for own, share in ((form, factor), (larger, 1)):
+            rows = arguments.rows // share // GPUS * GPUS
             with log.open("w") as file:
-                file.writelines(lines(form, rows))
+                file.writelines(lines(own, rows))
             command = ["import", str(log), "--out", f"{folder}/{rows}", "--json", *form.options.split()]
-            seconds, output = measure("fleet import", rows, ["-m", "fleet", *command])
-            cpu_s.append(seconds)
+            cost, output = measure("fleet import", rows, ["-m", "fleet", *command])
+            costs.append(cost)
             if json.loads(output)["files"][0]["rows"] != rows:
                 raise SystemExit("fleet import did not read every row.")
         # These libraries leave units and times as text, store nothing and judge nothing.
         separator = r"\s+" if form.separator == " " else form.separator
-        measure(
+        peer, _ = measure(
             "pandas.read_csv", rows, ["-c", f"import pandas; pandas.read_csv('{log}', sep={separator!r})"]
         )
         if form.separator != " ":
             read = f"read_csv('{log}', parse_options=ParseOptions(delimiter={separator!r}))"
             measure("pyarrow.csv.read_csv", rows, ["-c", f"from pyarrow.csv import *; {read}"])
-    print(f"Four times the rows took {cpu_s[1] / cpu_s[0]:.1f} times the CPU time.")
+    wall, cpu, _ = costs[1] / peer
+    print(f"{wall:.1f} times the time of pandas, {cpu:.1f} times its CPU; target for `fleet`: {TARGET_TIMES}")
+    _, cpu, memory = costs[1] / costs[0]
+    print(f"{factor} times the rows took {cpu:.1f} times the CPU and {memory:.1f} times the memory.")
 
 
 if __name__ == "__main__":

@@ -174,8 +174,11 @@ def distinct(frame: pd.DataFrame, fields: Sequence[str]) -> tuple[list[dict[str,
     columns = {field: pd.Categorical(frame[field]) for field in fields if field in frame}
     positions = np.zeros(len(frame), np.int64)
     for column in columns.values():  # `groupby` takes several times as long
-        positions = pd.factorize(positions * (len(column.categories) + 1) + column.codes)[0]
-    firsts = np.flatnonzero(~pd.Index(positions).duplicated())
+        if positions.max(initial=0) > np.iinfo(np.int32).max:
+            positions = pd.factorize(positions)[0]
+        positions = positions * (len(column.categories) + 1) + column.codes + 1
+    positions, combinations = pd.factorize(positions)  # they are numbered in the order in which they come
+    firsts = np.maximum.accumulate(positions).searchsorted(np.arange(len(combinations)))
     rows: list[dict[str, Any]] = [{"line": line} for line in frame.index[firsts]]
     for field, column in columns.items():
         for row, cell in zip(rows, np.array(column[firsts]), strict=True):

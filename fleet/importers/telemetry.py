@@ -47,7 +47,8 @@ class TelemetryBuffer:
     def add(self, frame: pd.DataFrame, gpus: list[ImportedGpu]) -> None:
         numbers = np.array([self._numbers.setdefault(gpu, len(self._numbers)) for gpu in gpus], np.int32)
         columns = {"time": timestamps(frame["time"]), "number": numbers[frame["gpu"].to_numpy()]}
-        self._blocks.append(block := pa.table(columns | _sensors(frame)))
+        # Sorted while it is in the processor's cache, a GPU's samples are far quicker to collect later.
+        self._blocks.append(block := pa.table(columns | _sensors(frame)).sort_by("number"))
         self._rows, self._bytes = self._rows + block.num_rows, self._bytes + block.nbytes
         if self._rows >= ROWS_PER_FILE * len(self._numbers) or self._bytes >= MOST_BYTES:
             self.flush()

@@ -9,6 +9,7 @@ A GPU's temperature is the sum of
 """
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,16 +20,17 @@ from fleet.analysis.figures.thermal.signals import LAG_RANGE_S, TYPICAL_LAG_S, G
 from fleet.analysis.figures.thermal.solver import Solver
 from fleet.records.series import Floats
 
+Number = TypeVar("Number", bound=np.generic)
+
 # A GPU's parameters: those that it shares with its node, then its own, then its couplings.
+# Its coupling to itself is the part of its own rise that acts at once.
 NODE_SINK, DIE_LAG, LONG_LAG, SHORT_LAG, DELAY, SLOPE, BEND = range(SHARED := 7)
-INSTANT, DIE, SINK, SINK_LAG, INITIAL, AIR_STRETCH, COUPLINGS = range(SHARED, 14)
-RISES = slice(INSTANT, SINK + 1)
+DIE, SINK, SINK_LAG, INITIAL, AIR_STRETCH, COUPLINGS = range(SHARED, 13)
 LAGS = [SINK_LAG, NODE_SINK, DIE_LAG, LONG_LAG, SHORT_LAG]  # logarithms; a GPU's is relative to the node's
 
 # Each parameter's prior mean and standard deviation. Most are far wider than any hardware needs. They only
 # keep the fit stable where the data says nothing, such as on the air's lag when no GPU heats another.
 PRIORS = {
-    INSTANT: (0.0, 0.5),
     DIE: (0.0, 0.5),
     SINK: (0.0, 0.5),
     SINK_LAG: (0.0, 0.3),
@@ -42,7 +44,7 @@ PRIORS = {
     SLOPE: (0.0, 20.0),
     BEND: (0.0, 20.0),
 }
-COUPLING_PRIOR = (0.0, 0.05)
+COUPLING_PRIOR, INSTANT_SPREAD = (0.0, 0.05), 0.5
 
 MIN_ROUNDS, MAX_ROUNDS = 4, 12
 MAX_LAG_CHANGE = 0.6  # in a round, as a logarithm
@@ -71,6 +73,7 @@ def fit(signals: PowerSignals) -> Fit:
     positions, (centre, spread) = solver.positions, np.zeros((2, solver.count))
     priors = (PRIORS.get(column, COUPLING_PRIOR) for column in range(COUPLINGS + gpus))
     centre[positions], spread[positions] = np.transpose(list(priors))
+    spread[positions[:, COUPLINGS:].diagonal()] = INSTANT_SPREAD
     values, lags = centre.copy(), np.unique(positions[:, LAGS])
     measured = signals.cosines(signals.grid.temp_c)[:, 1:]
     for rounds in range(1, MAX_ROUNDS + 1):
@@ -106,14 +109,19 @@ def _rounding(grid: Grid) -> Floats:
     return np.asarray(np.sqrt(2 * ROUNDING_K2) / np.outer(degrees, swing_w))
 
 
+def _rises(by_gpu: NDArray[Number]) -> NDArray[Number]:
+    """Return the columns of the three parts of each GPU's own rise."""
+    return np.array([by_gpu[:, COUPLINGS:].diagonal(), by_gpu[:, DIE], by_gpu[:, SINK]]).T
+
+
 def _matrix(values: Floats) -> Floats:
     k_per_w = values[:, COUPLINGS:].copy()
-    np.fill_diagonal(k_per_w, values[:, RISES].sum(axis=1))
+    np.fill_diagonal(k_per_w, _rises(values).sum(axis=1))
     return k_per_w
 
 
 def _variances(covariance: Floats, positions: NDArray[np.intp]) -> Floats:
-    variances, rises = covariance.diagonal()[positions[:, COUPLINGS:]], positions[:, RISES]
+    variances, rises = covariance.diagonal()[positions[:, COUPLINGS:]], _rises(positions)
     np.fill_diagonal(variances, covariance[rises[:, :, None], rises[:, None]].sum(axis=(1, 2)))
     return variances.clip(0)
 
@@ -129,7 +137,7 @@ class _ThermalModel:
         gpus = len(signals.grid.indices)
         self._others = 1 - np.eye(gpus)
         self.slopes = np.zeros((gpus, COUPLINGS + gpus, len(signals.hz) - 1))
-        self.slopes[:, INSTANT] = self._terms(1.0)
+        self._instant = self._terms(1.0)
         # A drift that still moves at either end would leak into every cosine. SLOPE and BEND absorb it.
         line = np.linspace(-1, 1, len(signals.time_s))
         self._drifts = np.array([line, line**2])
@@ -160,7 +168,7 @@ class _ThermalModel:
         for gpu, stretched in enumerate(slopes[:, COUPLINGS:]):
             np.multiply(by_stretch, values[gpu, AIR_STRETCH], out=stretched)
             stretched += heat
-            stretched[gpu] = 0
+            stretched[gpu] = self._instant[gpu]
         linear = values.copy()
         linear[:, [*LAGS, DELAY, AIR_STRETCH]] = 0
         return np.asarray((linear[:, None] @ slopes)[:, 0])
@@ -168,7 +176,8 @@ class _ThermalModel:
     def rise_k(self, values: Floats) -> Floats:
         """Return each GPU's predicted rise in each step, without the temperature that it began with."""
         filtered, (sink, die, long, short, air) = self._signals.filtered, self._lags(values)
-        own = filtered(values[:, INSTANT, None] + values[:, DIE, None] * die + values[:, SINK, None] * sink)
+        at_once, of_die, of_sink = _rises(values).T[:, :, None]
+        own = filtered(at_once + of_die * die + of_sink * sink)
         couplings = values[:, COUPLINGS:] * self._others
         heat, by_stretch = (couplings @ filtered(gains) for gains in (air, air * (long + short - 2)))
         held = values[:, INITIAL, None] * self._decay(values)[1]
@@ -199,5 +208,5 @@ def _time_constants(values: Floats) -> Floats:
     after_s = np.geomspace(0.1, 2 * LAG_RANGE_S[1], 400)
     remaining = values[:, [DIE]] * np.exp(-after_s / np.exp(values[0, DIE_LAG]))
     remaining += values[:, [SINK]] * np.exp(-after_s / _sink_lags_s(values)[:, None])
-    reached = remaining <= values[:, RISES].sum(axis=1, keepdims=True) / np.e
+    reached = remaining <= _rises(values).sum(axis=1, keepdims=True) / np.e
     return np.asarray(after_s[reached.argmax(axis=1)])
