@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 from fleet.text import MISSING, plain
@@ -63,10 +64,16 @@ def table(
     title: str, rows: Iterable[Row], words: Iterable[str] = (), note: str = "", most_rows: int = TABLE_ROWS
 ) -> Table:
     """Build a table. A cell that is None shows as a dash, and a column without any content is left out."""
-    records = [{name: MISSING if cell is None else str(cell) for name, cell in row.items()} for row in rows]
-    filled = {name for row in records for name, cell in row.items() if cell not in ("", MISSING)}
-    names = [name for name in dict.fromkeys(name for row in records for name in row) if name in filled]
-    cells = tuple(tuple(plain(row.get(name, MISSING)) for name in names) for row in records)
+    records = list(rows)
+    columns = {
+        name: [MISSING if (cell := row.get(name)) is None else str(cell) for row in records]
+        for name in dict.fromkeys(chain.from_iterable(records))
+    }
+    names = [name for name, own in columns.items() if not {"", MISSING}.issuperset(own)]
+    shown = (
+        own if "".join(own).isprintable() else map(plain, own) for own in map(columns.__getitem__, names)
+    )
+    cells = tuple(zip(*shown, strict=True)) if names else ((),) * len(records)
     return Table(plain(title), tuple(map(plain, names)), cells, tuple(words), plain(note), most_rows)
 
 
