@@ -26,13 +26,14 @@ def reachable(stages: Iterable[Stage], top_mhz: int) -> list[Stage]:
         )
 
     kept = []
+    firsts: dict[Hashable, int] = {}  # by phase and setting, the number of the first point that means it
     for stage in stages:
         point = stage.sweep_point
         if not point or not 0 < top_mhz <= point.requested.get(SM_CLOCK, 0):
             kept.append(stage)
-        elif all(
-            at_top(point.requested.items()) != at_top(before.items()) for before in point.requested_before
-        ):
+            continue
+        number = len(point.requested_before)
+        if firsts.setdefault((stage.id.partition("-")[0], at_top(point.requested.items())), number) == number:
             asked = f" at {int(point.requested[SM_CLOCK])} MHz"
             kept.append(replace(stage, label=stage.label.replace(asked, f" at {top_mhz} MHz")))
     return kept

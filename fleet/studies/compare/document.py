@@ -74,6 +74,17 @@ class SetupChange:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class StudyFigure:
+    """A figure of the DGX study in both runs. It has no interval."""
+
+    quantity: str  # "server total", "best clock", "energy saved"
+    load: str
+    unit: str
+    a: float | None
+    b: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Match:
     """The comparison of one model's GPUs in A with one model's GPUs in B."""
 
@@ -84,6 +95,7 @@ class Match:
     gpus_b: int
     loads: tuple[LoadRatio, ...]
     changes: tuple[SetupChange, ...]
+    dgx_study: tuple[StudyFigure, ...] = ()  # only if both runs are of that study
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

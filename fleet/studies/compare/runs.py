@@ -2,11 +2,14 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from fleet.analysis.figures.trials import trials_of
 from fleet.analysis.figures.unvalidated import unvalidated_notes
 from fleet.analysis.verdicts import Report
 from fleet.grouping import grouped, median_of
+from fleet.records.cold import is_cold_run
+from fleet.records.settings import is_changed
 from fleet.store.reader import Run
 from fleet.studies.catalogue import analyse
 from fleet.studies.compare.changes import changes
@@ -14,11 +17,14 @@ from fleet.studies.compare.document import Basis, ComparedRun, ComparisonDocumen
 from fleet.studies.compare.figures import ComparedGpu, gpus_of
 from fleet.studies.compare.loads import load_ratios
 from fleet.studies.compare.moves import Pair, moves
+from fleet.studies.compare.servers import study_figures
 from fleet.studies.gemm.convergence import convergences
 from fleet.text import listed
 
 # A longer load makes a GPU warmer, and at the power limit slower. Lengths this far apart get a note.
 LENGTH_RATIO = 3.0
+
+COLD_AND_WARM = "Only one of the runs is of cold loads. A cold chip is faster, so no rates are compared."
 
 GpuSets = tuple[Basis, Sequence[ComparedGpu], Sequence[ComparedGpu]]
 
@@ -34,13 +40,14 @@ def compare(a: Run, b: Run) -> ComparisonDocument:
         source=min(a.header.source, b.header.source, key=["simulated", "imported", "measured"].index),
         a=_compared_run(a, report_a),
         b=_compared_run(b, report_b),
-        matches=tuple(itertools.starmap(_match, sets)),
+        matches=tuple(_match(*one, report_a, report_b) for one in sets),
         moves=moves(pairs, gpus_a, gpus_b),
         gemm=convergences(report_a.studies["gemm"], report_b.studies["gemm"]),
         notes=(
             *_gaps("A", a, gpus_a, sets),
             *_gaps("B", b, gpus_b, sets),
             *_lengths(gpus_a, gpus_b),
+            *[COLD_AND_WARM] * (is_cold_run(a.measurements) != is_cold_run(b.measurements)),
             *(f"In A: {note}" for note in unvalidated_notes(trials_of(a.measurements, a.header))),
             *(f"In B: {note}" for note in unvalidated_notes(trials_of(b.measurements, b.header))),
         ),
@@ -67,7 +74,11 @@ def _sets_to_compare(
             yield "generation", older, newer
 
 
-def _match(basis: Basis, a: Sequence[ComparedGpu], b: Sequence[ComparedGpu]) -> Match:
+def _match(basis: Basis, a: Sequence[ComparedGpu], b: Sequence[ComparedGpu], *reports: Report) -> Match:
+    study_a, study_b = (report.studies["dgx_study"] for report in reports)
+    figures = study_figures(study_a, study_b, _model(a[0]), _model(b[0]))
+    if figures and basis == "generation":
+        a, b = _without_staircases(a), _without_staircases(b)
     return Match(
         basis=basis,
         model_a=_model(a[0]),
@@ -76,7 +87,19 @@ def _match(basis: Basis, a: Sequence[ComparedGpu], b: Sequence[ComparedGpu]) -> 
         gpus_b=len(b),
         loads=load_ratios(a, b, same=basis == "uuid"),
         changes=changes(a, b, basis),
+        dgx_study=figures,
     )
+
+
+def _without_staircases(gpus: Sequence[ComparedGpu]) -> list[ComparedGpu]:
+    """Two generations have few clocks in common, so their best clocks are compared instead of every step."""
+    return [
+        replace(
+            gpu,
+            figures={m: f for m, f in gpu.figures.items() if not (m.repeat or is_changed(dict(m.params)))},
+        )
+        for gpu in gpus
+    ]
 
 
 def _compared_run(run: Run, report: Report) -> ComparedRun:

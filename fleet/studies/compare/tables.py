@@ -6,12 +6,23 @@ from collections.abc import Iterator
 from fleet.documents import to_json
 from fleet.grouping import grouped
 from fleet.sections import SIMULATED, Paragraph, Section, Table, bullets, table
+from fleet.studies.compare import servers
 from fleet.studies.compare.document import ComparedRun, ComparisonDocument, LoadRatio, Match, Ratio
+from fleet.studies.dgx.sections import FITTED
 from fleet.studies.gemm.tables import ROUGH, convergence
-from fleet.text import MISSING, counted, figure, listed, places, utc_minute
+from fleet.text import MISSING, counted, figure, fixed, listed, places, utc_minute
 
 LOAD_ROWS = 200
 LIST_LINES = 24
+
+# The DGX study's tables: each has a title, the quantity that gets a ratio, and the others.
+STUDY_TABLES = (
+    ("The whole server", servers.TOTAL, (servers.TOTAL_SPECIFIED,)),
+    ("All GPUs at once", None, (servers.SPREAD, servers.LEAST_CLOCK, servers.FRONT, servers.REAR)),
+    ("The most efficient clock", None, (servers.BEST_CLOCK, servers.SAVED, servers.TIME_ADDED)),
+    ("Efficiency at that clock", servers.BEST_EFFICIENCY, ()),
+    ("Rate at that clock", servers.BEST_RATE, ()),
+)
 
 LEGEND = (
     "A and B are geometric means over the GPUs. Intervals are 95% and allow for the spread between runs. "
@@ -71,6 +82,9 @@ def comparison_sections(comparison: ComparisonDocument) -> Iterator[Section]:
     yield Section("", "", [*map(convergence, comparison.gemm), *rough])
     for match in comparison.matches:
         yield Section("", _title(match), [_rates(match), _per_watt(match), _gpus(match)])
+        if match.dgx_study:
+            fitted = [Paragraph(FITTED, "note")] if comparison.source == "simulated" else []
+            yield Section("", "DGX study", [*_study_tables(match), *fitted])
         yield bullets("What else differs", _changes(match), LIST_LINES)
         yield bullets("Cannot tell", _without_ratio(match), LIST_LINES)
     yield bullets("Notes", comparison.notes, LIST_LINES)
@@ -141,6 +155,25 @@ def _gpus(match: Match) -> Table:
         for load, gpu in changed
     ]
     return _table("Single GPUs that changed", rows, LIST_LINES)
+
+
+def _study_tables(match: Match) -> Iterator[Table]:
+    for title, main, others in STUDY_TABLES:
+        rows = []
+        shown = (one for one in match.dgx_study if one.quantity in (main, *others))
+        for load, own in grouped(shown, lambda one: one.load).items():
+            row = {"load": load}
+            for one in own:
+                if one.quantity == main:
+                    ratio = one.b / one.a if one.a and one.b else None
+                    row |= {"A": figure(one.a), "B": figure(one.b), "unit": one.unit, "B/A": figure(ratio, 3)}
+                else:
+                    both = " | ".join(
+                        fixed(value, ".1f" if one.unit == "%" else ".0f") for value in (one.a, one.b)
+                    )
+                    row[one.quantity if main else f"{one.quantity}, {one.unit}"] = both
+            rows.append(row)
+        yield _table(title + (" (A | B)" if others else ""), rows)
 
 
 def _changes(match: Match) -> list[str]:
