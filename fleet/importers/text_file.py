@@ -44,7 +44,8 @@ class TextFile:
         self._file = file
         stream = _TruncatedGzip(fileobj=file) if file.peek(2)[:2] == GZIP_MAGIC else file
         self._text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
-        self._text._CHUNK_SIZE = 2**17  # type: ignore[attr-defined]  # 8 KiB at a time takes twice as long
+        # Decoding the usual 8 KiB at a time takes twice as long.
+        self._text._CHUNK_SIZE = BLOCK_CHARACTERS // 32  # type: ignore[attr-defined]
         self.first_block = self._read()
         if not self.first_block.strip():
             raise summary.error("it is empty.")
