@@ -70,7 +70,9 @@ smi = ["nvidia-smi", "-i", uuid, "--query-gpu=memory.used", "--format=csv,nohead
 print("MiB in use:", subprocess.check_output(smi, text=True).strip())
 import cupy
 print("GPUs:", cupy.cuda.runtime.getDeviceCount())
-numbers, began, steps = cupy.arange(2**24, dtype=cupy.uint32), time.monotonic(), 0
+numbers = cupy.arange(2**24, dtype=cupy.uint32)
+int((numbers * numbers).sum())  # compiles the kernels
+began, steps = time.monotonic(), 0
 while time.monotonic() < began + 1:
     total, steps = int((numbers * numbers).sum()), steps + 1
 print(f"steps/s: {steps / (time.monotonic() - began):,.1f}", "sum:", total)
