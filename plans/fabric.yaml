@@ -11,7 +11,7 @@ phases:
     duration: 1s
   - workload: allreduce
     scope: [node, pairs, all]
-    duration: 5s
+    duration: 3s
   - workload: allreduce
     scope: [domain, rail]
     duration: 2s
