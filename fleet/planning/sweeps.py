@@ -3,8 +3,8 @@
 import itertools
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 
 from fleet.records.errors import suggest
 from fleet.records.settings import MEMORY_CLOCK, POWER_LIMIT, SM_CLOCK
@@ -42,6 +42,8 @@ class Sweep:
     searched: str | None = None
     max_slowdown: float | None = None
     budget: Budget | None = None  # of a balance, which has no other settings
+    # By a GPU's choices: the numbers of the points that give it a setting for the first time.
+    firsts: dict[Hashable, set[int]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @classmethod
     def of(cls, knobs: Mapping[str, Values | str], max_slowdown: float | None) -> "Sweep":

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -49,7 +49,7 @@ def tune(
         tuned, refused = with_limits(stage, tasks, inventory, outcomes)
         return tuned, _new_reasons([*left_out, *refused], stage, outcomes)
     gpus = {gpu.uuid: gpu for gpu in all_gpus(inventory)}
-    before = [outcome for outcome in outcomes if outcome.step in point.earlier]
+    before = [outcome for outcome in outcomes if outcome.step in point.earlier] if point.earlier else []
     tuned, left_out = [], list(left_out)
     # Each GPU has its own search, but the ranks of a collective have one rate and so share one search.
     rows = grouped((row for outcome in before for row in outcome.results), lambda row: row.uuid)
@@ -60,7 +60,7 @@ def tune(
             left_out += [without_figure(task, status="not-applicable", reason=reason) for task in lacking]
             continue
         setting: Mapping[str, float] | None = nearest_supported(involved[0], point.requested)
-        if any(nearest_supported(involved[0], requested) == setting for requested in point.requested_before):
+        if len(point.requested_before) not in _first_requests(sweep, involved[0]):
             continue
         if sweep.searched:
             history = [row for task in group for row in rows.get(task.uuid, ())]
@@ -70,11 +70,22 @@ def tune(
     return tuned, _new_reasons(left_out, stage, outcomes)
 
 
+def _first_requests(sweep: Sweep, gpu: GpuInfo) -> set[int]:
+    """Return the numbers of the points that do not give the GPU the setting of an earlier one."""
+    if gpu.choices not in sweep.firsts:
+        firsts: dict[Hashable, int] = {}
+        for number, requested in enumerate(sweep.points):
+            if all(supported(gpu, knob) for knob in requested):
+                firsts.setdefault(frozenset(nearest_supported(gpu, requested).items()), number)
+        sweep.firsts[gpu.choices] = set(firsts.values())
+    return sweep.firsts[gpu.choices]
+
+
 def _new_reasons(rows: Sequence[Measurement], stage: Stage, outcomes: Sequence[Outcome]) -> list[Measurement]:
     """Keep each reason only once in a phase, or a resume would find skipped rows that it cannot replace."""
     phase = stage.id[: stage.id.index("-") + 1]
     own = (o for o in outcomes if rows and o.step.startswith(phase) and not o.before_resume)
-    known = {(row.node, row.index, row.reason) for outcome in own for row in outcome.results}
+    known = {reason for outcome in own for reason in outcome.reasons}
     return [row for row in rows if (row.node, row.index, row.reason) not in known]
 
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import median
 
@@ -166,7 +166,9 @@ def _by_other_rows(
     else:
         least = FRONT_OVER_REAR * elsewhere[-1].k_per_w
         yield CoolingNorm(median(w.k_per_w for w in elsewhere), HOT_SLOTS, "the GPUs behind it")
-    yield CoolingNorm(in_row[-1].k_per_w, COOLEST_ALIKE, "the coolest in its row", least)
+    # A GPU that rested while the one in front of it worked began warm, and so seems to rise less.
+    coolest = min(replace(other, rest_c=min(other.rest_c, one.rest_c)).k_per_w for other in in_row)
+    yield CoolingNorm(coolest, COOLEST_ALIKE, "the coolest in its row", least)
 
 
 def _exceeds(one: Temperature, norm: CoolingNorm, on_node: Sequence[Temperature]) -> bool:

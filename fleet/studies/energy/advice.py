@@ -1,5 +1,6 @@
 """Recommend one setting for a node, over all of its GPUs and all loads that were tried."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -93,7 +94,8 @@ def _effects(curves: Sequence[EnergyCurve], setting: GpuSetting) -> tuple[LoadEf
 
 def _at(curve: EnergyCurve, setting: GpuSetting) -> EnergyPoint | None:
     """Return the measured point, or interpolate one, since each GPU's search tries other settings."""
-    lower = higher = next((point for point in curve.points if point.setting == setting), None)
+    at = bisect_left(curve.points, [*setting.knobs.values()], key=lambda p: [*p.setting.knobs.values()])
+    lower = higher = next((point for point in curve.points[at : at + 1] if point.setting == setting), None)
     share = 0.0
     for knob, wanted in setting.knobs.items() if lower is None else ():
         line = [p for p in curve.points if p.setting.knobs | {knob: wanted} == setting.knobs]

@@ -115,7 +115,8 @@ def _usable(trial: Trial) -> bool:
     row = trial.row
     measured = row.primary and row.status == "ok" and (row.value or 0) > 0 and (row.power_w or 0) > 0
     swept = BUDGET not in row.params and not is_switched(trial.workload, row.params)
-    return measured and swept and trial.workload.limit != "none"
+    # The power of the site's own program includes its start, and its rate does not.
+    return measured and swept and trial.workload.limit != "none" and not trial.workload.external
 
 
 def _load(trial: Trial) -> Hashable:

@@ -138,6 +138,17 @@ def test_most_of_a_row_may_be_hot(tmp_path, rises_k, found):
     assert warmed(tmp_path, [rises_k], chassis="dgx-a100") == {f"n0:{index}" for index in found}
 
 
+@pytest.mark.parametrize(("hot_c", "found"), [(72, set()), (86, {"n0:4"})])
+def test_a_gpu_that_began_warm_behind_a_loaded_one_is_no_norm_for_its_row(tmp_path, hot_c, found):
+    machine = node(chassis="dgx-a100", each={"power_limit_w": 700.0})
+    temps_c = [(30, 52)] * 4 + [(30, hot_c), (30, 71), (30, 71), (42, 71)]
+    telemetry = {
+        gpu.place: series(4, IDLE | {"temp_c": rest_c}, (1, None), **WORKING | {"temp_c": loaded_c})
+        for gpu, (rest_c, loaded_c) in zip(machine.gpus, temps_c, strict=True)
+    }
+    assert set(flagged(judge(tmp_path, [machine], telemetry=telemetry, controlled=False, hz=0.5))) == found
+
+
 def test_most_of_a_slot_may_be_hot_but_one_cool_gpu_condemns_nobody(tmp_path):
     def module(index):
         return {"module_id": index + 1}

@@ -6,7 +6,9 @@ import signal
 import time
 
 import pytest
+import typer
 
+from fleet.cli import restore
 from fleet.records.inventory import Choices
 from fleet.records.settings import GpuSetting
 from fleet.workers.keeper.client import KeeperClient
@@ -169,3 +171,30 @@ def test_a_journal_from_before_a_reboot_is_outdated_and_a_damaged_one_lifts_the_
     second.write_text('{"boot')
     assert cli("restore", env=killed.environment).returncode == 0
     assert settings(killed) == [(1005, 1593, 300), (None, None, 300)] and not any(killed.journals.glob("*"))
+
+
+def test_a_held_limit_moves_without_going_back_and_never_above_what_was_found(client, capped):
+    def move(watts):
+        client.apply(FIRST, GpuSetting(power_limit_w=watts, may_raise=False)).result(60)
+
+    move(500)
+    move(SITE_LIMIT_W)
+    with pytest.raises(Skipped, match="above the 600 W that it was found at"):
+        move(601)
+    move(450)
+    capped.change(0, limit_w=300)
+    with pytest.raises(Skipped, match="somebody else has lowered"):
+        move(460)
+    client.restore(FIRST).result(60)
+    assert [watts for _, _, watts in capped.state["changes"]] == [500, 600, 450, 600] and as_found(capped)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_raised_limit_goes_back_before_a_lowered_one(client, capped, number):
+    for uuid, watts in zip(UUIDS, (500, 700), strict=True):
+        client.apply(uuid, GpuSetting(power_limit_w=watts)).result(60)
+    keepers(capped)[0].send_signal(number)
+    until(lambda: not keepers(capped))
+    with pytest.raises(typer.Exit):
+        restore.command()
+    assert capped.state["changes"][2:] == [[1, "limit_w", 600], [0, "limit_w", 600]] and as_found(capped)
