@@ -13,6 +13,7 @@ from fleet.analysis.norms.scores import Score
 from fleet.hardware.chassis import Chassis
 from fleet.records.criteria import Expect, Thresholds
 from fleet.records.inventory import GpuInfo, NodeInfo, all_gpus
+from fleet.records.results import Measurement
 
 if TYPE_CHECKING:  # `fleet doctor` uses the rules too, and must not wait for pandas
     from fleet.analysis.figures.telemetry import SensorFigures
@@ -55,14 +56,16 @@ class FleetFigures(MergedRuns):
         uuid = trial.gpu.uuid if trial.gpu else None
         return uuid is not None and self.places.get(uuid) != trial.place
 
+    @cached_property
+    def _troubles(self) -> list[tuple[Place, Measurement]]:
+        return [(trial.place, row) for trial in self.trials for row in trial.attempts if row.trouble]
+
     def reasons_for(self, trouble: str) -> dict[Place, str]:
         """Return the places that had this trouble in an event or a result, with the first reason given."""
         found = [
             (at, event.message) for at, own in self.events.items() for event in own if event.kind == trouble
         ]
-        found += [
-            (t.place, row.reason or "") for t in self.trials for row in t.attempts if row.trouble == trouble
-        ]
+        found += [(place, row.reason or "") for place, row in self._troubles if row.trouble == trouble]
         return {place: reason.rstrip(".") or NO_REASON for place, reason in reversed(found)}
 
     def troubled(self, rule: Rule, trouble: str) -> Iterator[Observation]:

@@ -84,7 +84,7 @@ def command(
     if scheduler not in SCHEDULERS:
         raise UsageError(f"--scheduler {scheduler!r}: write {' or '.join(SCHEDULERS)}.")
     # A large run has millions of objects that all stay alive. Collecting garbage took a tenth of the time.
-    gc.set_threshold(200_000, 100)
+    gc.set_threshold(1_000_000, 100)
     runs = oldest_first(map(load_run, folders))
     typed = {"warn": warn, "fail": fail, "host_copy_warn": host_copy_warn, "host_copy_fail": host_copy_fail}
     thresholds = override(runs[-1].header.thresholds, typed)
