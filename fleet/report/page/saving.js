@@ -45,8 +45,9 @@ function chartCsv([header, ...rows]) {
 async function chartSvg(graph) {
   const { margin } = graph.layout;
   const title = { text: literal(chartTitle(graph)), font: { size: 13 }, x: 0, y: 1, yanchor: "top", pad: { t: 10, l: 8 } };
-  const layout = { ...graph.layout, title, margin: { ...margin, t: margin.t + 28 } };
-  const size = { width: Math.max(graph.clientWidth, 720), height: graph.clientHeight + 28 };
+  const room = graph.layout.legend?.orientation === "h" ? 64 : 28; // such a legend stands under the title
+  const layout = { ...graph.layout, title, margin: { ...margin, t: margin.t + room } };
+  const size = { width: Math.max(graph.clientWidth, 720), height: graph.clientHeight + room };
   return Plotly.toImage({ data: graph.data, layout }, { format: "svg", imageDataOnly: true, ...size });
 }
 

@@ -20,7 +20,7 @@ function drawLines(target, { across, up, logarithmic, x, lines }) {
   const scale = logarithmic ? { type: "log", dtick: "D2", minorloglabels: "complete" } : { autorangeoptions: { include: [0.99 * first, 1.01 * first] } };
   const above = !x && { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" };
   plot(target, traces, {
-    height: lines.length > 8 || above ? 430 : 350, showlegend: true, legend: { font: { size: 11 }, ...above }, hoverlabel: { namelength: -1 },
+    height: above ? 360 + 20 * lines.length : lines.length > 8 ? 430 : 350, showlegend: true, legend: { font: { size: 11 }, ...above }, hoverlabel: { namelength: -1 },
     xaxis: axis(across), yaxis: axis(up, scale),
   });
 }
