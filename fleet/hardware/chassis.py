@@ -25,7 +25,7 @@ class Chassis:
 @cache
 def known_chassis() -> dict[str, Chassis]:
     known = {}
-    for entry in yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")):
+    for entry in yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), yaml.CSafeLoader):
         trays = tuple(tuple(map(tuple, tray)) for tray in entry.get("trays", ()))
         known[entry["name"]] = Chassis(**entry | {"trays": trays, "products": tuple(entry["products"])})
     return known

@@ -27,7 +27,7 @@ class Family:
 @cache
 def _families() -> list[Family]:
     text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
-    return [Family(**entry) for entry in yaml.safe_load(text)]
+    return [Family(**entry) for entry in yaml.load(text, yaml.CSafeLoader)]
 
 
 @cache

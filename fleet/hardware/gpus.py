@@ -27,7 +27,7 @@ class GpuModel:
 
 @cache
 def _data() -> dict[str, Any]:
-    return dict(yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")))
+    return dict(yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), yaml.CSafeLoader))
 
 
 def operations_per_clock(compute_capability: str | None, unit: str, dtype: str) -> int | None:

@@ -38,7 +38,7 @@ class ModelReference:
 @cache
 def _by_model() -> dict[str, ModelReference]:
     known = {}
-    for entry in yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")):
+    for entry in yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), yaml.CSafeLoader):
         models = entry.pop("models")
         loads = {label: LoadReference(**figures) for label, figures in entry.pop("loads").items()}
         known.update(dict.fromkeys(models, ModelReference(loads=loads, **entry)))

@@ -26,7 +26,7 @@ class Xid:
 
 @cache
 def _groups() -> dict[str, Any]:
-    return dict(yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")))
+    return dict(yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), yaml.CSafeLoader))
 
 
 def _in_group(number: int, meaning: str | None, name: str) -> Xid:

@@ -105,7 +105,7 @@ class Profile:
 def profiles() -> dict[str, Profile]:
     found = {}
     text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
-    for name, entry in yaml.safe_load(text).items():
+    for name, entry in yaml.load(text, yaml.CSafeLoader).items():
         model = gpu_model(entry["board"]["model"])
         assert model, f"{name} names a GPU that fleet.hardware does not know"
         cooling: dict[str, Any] = {
