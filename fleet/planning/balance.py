@@ -164,7 +164,7 @@ def _on_node(
     if stage.id.endswith(EQUAL_LIMITS):
         limits_w = equal_limits(ranges, watts.free_w)
     else:
-        limits_w = paced_limits(ranges, watts.free_w, _paces(rows))
+        limits_w = paced_limits(ranges, watts.free_w, _paces([row for row in rows if row.step != stage.id]))
     shared = NodeLimits(limits_w=limits_w | watts.dropped_w, allowed_w=budget.allowed_w)
     tuned = [
         replace(

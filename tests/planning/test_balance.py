@@ -139,6 +139,7 @@ def test_after_a_crash_the_whole_node_repeats_the_step_within_the_budget():
 
     steps, rows = follow(balance(), machine(), crashing)
     assert [row.index for row in rows if row.attempt == 2] == [0, 1, 2, 3] and highest_total(steps) == 1360
+    assert steps[3] == steps[2]
 
 
 def test_a_resume_starts_again_under_the_limits_that_it_finds_and_a_finished_one_is_left_alone():

@@ -58,7 +58,10 @@ def _cost_notes(found: ChassisStudy, costly: Sequence[NodeCost]) -> Iterator[str
     if any(one.slot is not None and one.neighbours is None for one in costly):
         yield "Without a figure for the neighbours, their heat is in the slot's part."
     if undivided := [one.gpu.node for one in costly if not one.basis]:
-        yield f"This data cannot tell slot from chip on {listed(undivided, 2)}; the plan `thermal` can."
+        yield (
+            f"This data cannot tell slot from chip on {listed(undivided, 2)}. That takes GPUs that warm up "
+            "at their power limit, as in the plan `thermal`, or many like nodes."
+        )
     if any(one.basis == "temperature" and one.cost >= WORTH_A_BALANCE for one in costly):
         yield "Under a power budget, the plan `balance` wins most of this back."
 
