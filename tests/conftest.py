@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import subprocess
@@ -9,6 +10,13 @@ from hypothesis import settings
 from tests.fakes.nvml_machine import FAKES, Machine
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Without cached bytecode, each `fleet` that a test starts spends a second on compiling itself.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+# The tests' modules are a million objects, which each full garbage collection goes through.
+gc.set_threshold(20_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

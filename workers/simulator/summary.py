@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from fleet.hardware.gpus import operations_per_clock
 from fleet.hardware.references import PCIE_LANE_GB_S
+from fleet.records.settings import load_params
 from fleet.records.steps import Task, describe
 from fleet.records.workloads import bus_factor
 from fleet.workers.backend import Reading, Summary
@@ -42,7 +43,7 @@ def summarise(machine: Machine, task: Task, rate: float | None) -> Summary:
             detail = votes.describe(
                 [votes.Outvoted(sm=sm, kind=CLASS_NAMES[kind], seed=seed, flips=Counter([bit]))]
             )
-    checksum = digest(model.name, describe(task.workload, task.params))[:16]
+    checksum = digest(model.name, describe(task.workload, load_params(task.params)))[:16]
     summary = Summary(
         mismatches=mismatches,
         mismatch_detail=detail,
