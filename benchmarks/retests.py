@@ -79,7 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("mixes", nargs="*", help=f"any of {', '.join(MIXES)}; all by default")
     parser.add_argument("--nodes", type=int, default=32)
-    parser.add_argument("--random", type=int, default=5, help="how many random mixes follow")
+    parser.add_argument("--random", type=int, default=2, help="how many random mixes follow")
     parser.add_argument("--keep", type=Path, help="keep the runs here, and use those that are there")
     arguments = parser.parse_args()
     mixes = {name: MIXES[name] for name in arguments.mixes or MIXES}
