@@ -35,7 +35,7 @@ class GpuSetting:
 
     @classmethod
     def of(cls, params: Params) -> "GpuSetting":
-        return cls(**{knob: int(params[knob]) for knob in KNOBS if knob in params})
+        return cls(**{knob: int(params[knob]) for knob in KNOBS if knob in params}, may_raise=True)
 
     @property
     def knobs(self) -> dict[str, int]:

@@ -1,11 +1,14 @@
 """The chassis study in the JSON."""
 
 from fleet.analysis.findings import Cause
-from fleet.documents import Document, document_of, read_from
-from fleet.studies.chassis.analysis import ModelHeatLoss
+from fleet.documents import Document, read_from
 from fleet.studies.chassis.cost import Basis
 
-HEAT_LOSS = document_of("HeatLoss", ModelHeatLoss, "model per_k margin")
+
+class HeatLossDocument(Document):
+    model: str | None
+    per_k: float
+    margin: float
 
 
 class CostDocument(Document):
@@ -63,5 +66,5 @@ class JobDocument(Document):
 class ChassisDocument(Document):
     costs: list[CostDocument]
     jobs: list[JobDocument]
-    heat_loss: list[HEAT_LOSS]
+    heat_loss: list[HeatLossDocument]
     """The share of its speed that a GPU at its power limit loses for each kelvin."""

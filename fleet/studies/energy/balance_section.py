@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fleet.records.steps import describe
-from fleet.sections import LIST_ROWS, Block, Paragraph, Section, Table, table
+from fleet.sections import LIST_ROWS, Block, Paragraph, Row, Section, Table, table
 from fleet.studies.energy.balance import NodeBalance
 from fleet.text import figure, fixed
 
@@ -24,7 +24,7 @@ def balance_section(balances: Sequence[NodeBalance], page: bool) -> Section:
 
 
 def _each_node(balances: Sequence[NodeBalance]) -> Table:
-    rows = (
+    rows: Iterator[Row] = (
         {
             "node": one.node,
             "load": describe(one.workload, one.params),
@@ -42,7 +42,7 @@ def _each_node(balances: Sequence[NodeBalance]) -> Table:
 
 
 def _in_full(one: NodeBalance, page: bool) -> Iterator[Block]:
-    rows = (
+    rows: Iterator[Row] = (
         {
             "GPU": gpu.gpu.index,
             "found, W": fixed(gpu.gpu.power_limit_w),

@@ -8,6 +8,8 @@ import pytest
 from fleet import analyse, load_run
 from fleet.records.schemas import THROUGHPUT
 from tests.analysis.made import judge, node, row, rows, store
+from tests.importers.conftest import load as load
+from tests.importers.conftest import public as public
 
 CAPPED = {"power_w": 400.0, "power_limit_w": 400.0, "power_capped_share": 1.0, "thermal_throttled_share": 0.0}
 
@@ -78,3 +80,14 @@ def test_a_slot_that_is_slow_in_many_nodes_is_told_from_the_chip(tmp_path, nodes
     fleet, chips = [node(f"n{n}", gpus=4) for n in range(nodes)], np.random.default_rng(0)
     results = [r for one in fleet for r in rows(one.gpus, chips.normal([101, 101, 97, 101], 0.4))]
     assert [cost.slot for cost in costs(tmp_path, fleet, results)] == [slot] * nodes
+
+
+@pytest.mark.real_data
+def test_in_a_real_fleet_no_slot_costs_much_and_no_chip_is_blamed_for_a_fault(load, public):
+    report = analyse(load((public / "superbench-77-nodes.jsonl").read_text()))
+    found, failed = (
+        report.studies["chassis"].costs,
+        {g.info.place for g in report.gpus if g.verdict == "fail"},
+    )
+    assert len(found) == 77 and all(abs(cost.slot or 0) < 0.005 for cost in found)
+    assert [cost.chip for cost in found if cost.gpu.place in failed] == [None] * 9
