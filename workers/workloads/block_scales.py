@@ -38,6 +38,6 @@ def tiled(scales: NDArray[Any]) -> NDArray[Any]:
 
 
 def values(pairs: NDArray[np.uint8], scales: NDArray[Any]) -> NDArray[np.float64]:
-    """Return the numbers that rows of bytes and their scales stand for. The low half of a byte comes first."""
+    """Return the numbers that rows of bytes and their scales stand for. A byte's low half comes first."""
     codes = np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(len(pairs), -1)
     return np.asarray(_VALUES[codes] * np.repeat(scales.astype(np.float64), BLOCK, axis=1))

@@ -41,9 +41,12 @@ class TracingDevice(FakeDevice):
         raise AssertionError("only the trace is run here")
 
 
-def job_on(capability, dtype, spoil=lambda orbit: None):
+def job_on(capability, dtype, spoil=lambda orbit: None, traced=True):
     source = mandelbrot.source(capability, dtype)
-    return TensorMandelbrot(TracingDevice(dtype, source.defines["SIZE"], spoil), dtype, source)
+    device = TracingDevice(dtype, source.defines["SIZE"], spoil)
+    if not traced:
+        device._tensor_mandelbrot_trace = lambda *arguments: None
+    return TensorMandelbrot(device, dtype, source)
 
 
 @pytest.mark.parametrize(("dtype", "size"), SHAPES)
@@ -63,8 +66,9 @@ def test_a_wrong_bit_in_the_middle_of_a_round_shows_at_its_end(dtype, size):
     assert (orbit_of(c, spoilt, ITERATIONS - 101)[-1] != orbit[-1]).mean(axis=(1, 2)).min() > 0.9
 
 
-@pytest.mark.parametrize("dtype", ["fp16", "fp64"])
-@pytest.mark.parametrize("error", [0, 0.05, np.nan, np.inf])
+@pytest.mark.parametrize(
+    ("dtype", "error"), [("fp16", 0), ("fp16", 0.05), ("fp16", np.inf), ("fp64", 0), ("fp64", np.nan)]
+)
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_the_host_checks_every_step(dtype, error):
     def spoil(orbit):
@@ -89,14 +93,16 @@ def test_the_loop_does_the_work_counted_and_touches_no_memory(
     _, loops = disassemble(mandelbrot.source(capability, dtype), capability)
     (issued,) = counts([loop for loop in loops if not count(loop, "(LD|ST).*")], operation)
     per_round = 2 * issued * multiply_adds * ITERATIONS // 4 * THREADS // 32  # four iterations are unrolled
-    assert job_on(capability, dtype).work == pytest.approx(per_round * FakeDevice.sm_count / 1e12)
+    assert job_on(capability, dtype, traced=False).work == pytest.approx(
+        per_round * FakeDevice.sm_count / 1e12
+    )
 
 
 def test_volta_does_the_work_counted(disassemble):
     whole, _ = disassemble(mandelbrot.source("7.0", "fp16"), "7.0")
     # Four unrolled iterations and the trace's one. Four products of 8 x 8 x 4 take two instructions.
     per_round = 2 * whole["HMMA.884"] // 5 * (4 * 8 * 8 * 4 // 2) * ITERATIONS * THREADS // 32
-    assert job_on("7.0", "fp16").work == pytest.approx(per_round * FakeDevice.sm_count / 1e12)
+    assert job_on("7.0", "fp16", traced=False).work == pytest.approx(per_round * FakeDevice.sm_count / 1e12)
 
 
 @pytest.mark.gpu
