@@ -174,6 +174,7 @@ def _gpu(
         mean_power_w=readings.mean_power_w,
         max_temp_c=readings.max_temp_c,
         heat=fleet.sensors.gpu_heat[gpu.place],
+        heated_in=source.run.path if (source := fleet.sensors.loaded_in.get(gpu.place)) else None,
     )
 
 

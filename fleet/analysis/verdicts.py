@@ -32,6 +32,7 @@ class GpuVerdict:
     mean_power_w: float | None = None
     max_temp_c: float | None = None
     heat: GpuHeat | None = None
+    heated_in: Path | None = None  # the run whose temperatures under load were judged
     speed: float | None = None  # its worst judged rate over its peers' or its reference's; 1.0 is on par
     checks: Mapping[str, CheckResult] = field(default_factory=dict)
 

@@ -1,5 +1,6 @@
 """The state of the ports that serve GPUs. Spare, storage and management ports are left alone."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -56,7 +57,7 @@ class LikeNodes:
     """The rails of all nodes of one make."""
 
     count: int
-    rates: dict[str, list[float]]  # of each port, on the nodes where it is active
+    rates: dict[str, list[float]]  # of each port, on the nodes where it is active, the lowest first
     with_adapter: Counter[str | None]  # by a GPU's address, the nodes on which it has a port beside it
     adapters: list[int]  # each node's number of rails, whatever their state
 
@@ -70,7 +71,7 @@ def port_faults(states: Sequence[NodeState]) -> Iterator[Observation]:
         ports = [port for state in alike for port in rail_ports(state.node) if port.active]
         like = LikeNodes(
             len(alike),
-            {key: [port.rate_gbit_s or 0 for port in own] for key, own in grouped(ports, _key).items()},
+            {key: sorted(port.rate_gbit_s or 0 for port in own) for key, own in grouped(ports, _key).items()},
             Counter(
                 gpu.pci_address for state in alike for gpu in state.node.gpus if _has_adapter(gpu, state.node)
             ),
@@ -200,7 +201,8 @@ def _slow(
     """A link that has lost lanes trains to a lower rate. A site may run all of its ports at one."""
     rate = port.rate_gbit_s or 0
     faster_here = [other.rate_gbit_s or 0 for other in own if (other.rate_gbit_s or 0) > rate]
-    faster_elsewhere = [other for other in like.rates.get(_key(port), ()) if other > rate]
+    rates = like.rates.get(_key(port), [])
+    faster_elsewhere = rates[bisect_right(rates, rate) :]
     here, elsewhere = (
         len(faster_here) > len(own) / 2,
         bool(faster_elsewhere) and like.most_others(len(faster_elsewhere)),
