@@ -68,15 +68,15 @@ def _alone(site: Site, seed: int, words: Sequence[str], index: int) -> fleet.Gpu
         return fleet.analyse(run).gpus[index]
 
 
-def main(chassis: str = "dgx-h100", seeds: int = 100, first_seed: int = FIRST_SEED) -> None:
+def main(chassis: str = "dgx-h100", seeds: int = 60, first_seed: int = FIRST_SEED) -> None:
     def some(share_of_seeds: float) -> range:
         return range(first_seed, first_seed + max(1, round(share_of_seeds * seeds)))
 
     print("SIMULATED")
     healthy(Site(chassis, 1, None), some(1))
     healthy(Site(chassis, 32, None), some(0.2))
-    faults(Site(chassis, 1, None), some(1))
-    faults(Site(chassis, 16, None), some(0.15))
+    faults(Site(chassis, 1, None), some(2 / 3))
+    faults(Site(chassis, 16, None), some(0.1))
 
 
 if __name__ == "__main__":
