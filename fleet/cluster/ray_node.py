@@ -85,7 +85,7 @@ class RayNode(SupervisedProcess):
             f"--temp-dir={folder}",
             f"--num-cpus={0 if controller_only else processes}",
             "--num-gpus=0",  # or Ray would ask NVML, which can hang on a faulty machine
-            f"--memory={2**30}",  # we book none. Ray would count what is free, and not start if that is little
+            f"--memory={2**30}",  # we book none; left to itself, Ray refuses a node with little free
             f"--object-store-memory={_OBJECT_STORE_BYTES}",
             *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
             "--include-log-monitor=false",
