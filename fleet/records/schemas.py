@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import make_dataclass
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -117,14 +116,15 @@ def _values(column: pa.ChunkedArray, name: str) -> list[Any]:
     return list(map(texts.__getitem__, encoded.indices.fill_null(-1).to_pylist()))
 
 
-@cache
-def _unfrozen(record: type) -> type:
-    return make_dataclass(record.__name__, record.__annotations__, slots=True)
+_UNFROZEN = {
+    record: make_dataclass(record.__name__, record.__annotations__, slots=True)
+    for record in (Measurement, Event)
+}
 
 
 def _records(record: type[Record], table: pa.Table) -> tuple[Record, ...]:
     """Build each as a class with the same slots. A frozen class's `__init__` takes ten times as long."""
-    records = tuple(map(_unfrozen(record), *(_values(table[name], name) for name in record.__annotations__)))
+    records = tuple(map(_UNFROZEN[record], *(_values(table[name], name) for name in record.__annotations__)))
     for one in records:
         one.__class__ = record
     return records

@@ -72,10 +72,9 @@ class Training:
         found |= self._take()
         self.names, self.fingerprints = list(found), torch.stack(list(found.values()))
 
-    @torch.no_grad()
     def repeat(self, run_step: Callable[[], object]) -> Tensor:
         """Train from the first weights again. Return the fingerprints of all steps, one after the other."""
-        torch._foreach_copy_(list(self.model.parameters()), self.first_weights)
+        torch._foreach_copy_([weight.detach() for weight in self.model.parameters()], self.first_weights)
         torch._foreach_zero_([part for state in self._optimiser.state.values() for part in state.values()])
         found = []
         for batch in self._batches:
