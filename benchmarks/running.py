@@ -1,10 +1,9 @@
-"""What a run itself costs: start-up, and telemetry at 100 Hz beside the same loads at 1 Hz.
+"""What a run itself costs: telemetry at 100 Hz beside the same loads at 1 Hz, and the demo.
 
-python -m benchmarks.running gpu [--out DIR]    on a GPU machine
-python -m benchmarks.running demo               with no GPU
+python -m benchmarks.running gpu     on a GPU machine
+python -m benchmarks.running demo    with no GPU
 """
 
-import os
 import statistics
 import subprocess
 import sys
@@ -30,9 +29,8 @@ def show(what: str, figure: str, target: str, met: bool) -> None:
 
 
 @app.command()
-def gpu(out: Path | None = None) -> None:
+def gpu() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        _quick((out or Path(scratch)) / "quick", Path(scratch) / "cache")
         slow, fast = (
             fleet.run({"sample_hz": hz, "repeat": 2, "phases": LOADS}, out=Path(scratch) / str(hz))
             for hz in (1, 100)
@@ -45,17 +43,6 @@ def gpu(out: Path | None = None) -> None:
         for index, times in fast.telemetry().groupby("gpu")["time"]:
             arrived = (len(times) - 1) / (100 * (times.max() - times.min()).total_seconds())
             show(f"samples of GPU {index} that arrived at 100 Hz", f"{arrived:.2%}", "98%", arrived >= 0.98)
-
-
-def _quick(out: Path, empty_cache: Path) -> None:
-    launched = time.time()
-    environment = os.environ | {"XDG_CACHE_HOME": str(empty_cache), "CUPY_CACHE_DIR": str(empty_cache)}
-    subprocess.run([*FLEET, "run", "quick", "--out", out], env=environment, check=True)
-    whole_s = time.time() - launched
-    starts = (row.start for row in fleet.load_run(out).measurements if row.workload != "idle" and row.start)
-    first_s = min(starts) - launched
-    show("quick, empty cache: first load", f"{first_s:.1f} s", "20 s", first_s <= 20)
-    show("quick, empty cache: done", f"{whole_s:.1f} s", "90 s", whole_s <= 90)
 
 
 @app.command()

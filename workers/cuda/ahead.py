@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
 
 from fleet.records.steps import Params, Task
 from fleet.workers.cuda import compiler
@@ -35,7 +36,7 @@ class Ahead:
         for name, params in task.ahead:
             self.build(_sources(name, capability, params), target)
         begun = (self._builds.get(repr(one)) for one in _sources(task.workload, capability, task.params))
-        running = [build for build in begun if build and not build.cancel()]
+        running: list[Future[Any]] = [build for build in begun if build and not build.cancel()]
         wait([*running, *([self._answers[1]] if self._answers else [])], _PATIENCE_S)
 
     def after(self, task: Task) -> None:
