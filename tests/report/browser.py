@@ -27,9 +27,9 @@ def chromium():
 
 
 @contextmanager
-def opened(browser, file, width=1320):
+def opened(browser, file, width=1320, address="", **options):
     """On leaving, the page must have raised no error and asked for nothing but itself."""
-    page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
+    page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options)
     page.set_default_timeout(200_000)  # drawing is slow on a busy machine
     errors, requests = [], []
     page.on("pageerror", lambda error: errors.append(error.stack))
@@ -38,10 +38,22 @@ def opened(browser, file, width=1320):
         "request", lambda request: request.url.startswith(("data:", "blob:")) or requests.append(request.url)
     )
     try:
-        page.goto(file.as_uri())
+        page.goto(file.as_uri() + address)
         assert errors == []
         yield page
         assert errors == []
-        assert requests == [file.as_uri()]
+        assert [url.partition("#")[0] for url in requests] == [file.as_uri()]
     finally:
         page.close()
+
+
+def unfold(page):
+    page.evaluate("all('details').forEach((part) => (part.open = true)); drawUnfolded()")
+
+
+@contextmanager
+def moving(page):
+    """Wait until the page has followed the change of its address that the block makes."""
+    page.evaluate("window.moved = false; addEventListener('hashchange', () => (moved = true), {once: true})")
+    yield
+    page.wait_for_function("() => moved")

@@ -7,20 +7,34 @@ from dataclasses import replace
 from typing import Any
 
 from fleet.analysis.figures.loads import LoadResults
-from fleet.analysis.figures.traces import node_trace, points_per_gpu
+from fleet.analysis.findings import Remedy
 from fleet.analysis.verdicts import GpuVerdict, NodeVerdict, Report
 from fleet.grouping import grouped
 from fleet.records.rails import rails_of
 from fleet.records.results import Measurement
 from fleet.report.case import started_s
+from fleet.report.drain import shell_word
+from fleet.report.page.power import comparable_power
+from fleet.report.page.timelines import Timelines, phases
 from fleet.report.summary import WORST_FIRST
 from fleet.report.tables import delivered, links
 from fleet.sections import Table, table
 from fleet.store.reader import Run
 from fleet.studies import thermal
-from fleet.text import fixed, percent, plain
+from fleet.text import fixed, percent, plain, utc_minute
 
 Data = dict[str, Any]
+
+# What a finding's heading says to do.
+REMEDIES: dict[Remedy, str] = {
+    "none": "Nothing to do",
+    "retest": "Test again",
+    "configure": "Change a setting",
+    "reset": "Reset",
+    "reboot": "Reboot",
+    "repair": "Repair",
+    "replace": "Replace",
+}
 
 _DISTRIBUTED = ("value", "power_w", "max_temp_c", "clock_mhz")
 
@@ -29,11 +43,18 @@ def worst_first(report: Report) -> list[NodeVerdict]:
     return sorted(report.nodes, key=lambda node: (WORST_FIRST[node.verdict], -(node.rank or 0)))
 
 
+def run_names(runs: Sequence[Run]) -> list[str]:
+    return [plain(f"{r.path.resolve().name} ({r.header.name}, {utc_minute(started_s(r))} UTC)") for r in runs]
+
+
 def page_data(report: Report, runs: Sequence[Run]) -> Data:
     loads = report.loads
+    names, folders = run_names(runs), [shell_word(run.path.resolve().name) for run in runs]
     runs = sorted(runs, key=started_s, reverse=True)
-    traces = _traces(report, runs)
     gpus = grouped(report.gpus, lambda gpu: gpu.info.node)
+    in_order = [gpu for node in worst_first(report) for gpu in gpus.get(node.info.name, [])]
+    timelines = Timelines(report, runs, in_order)
+    power_w, power_note = comparable_power(report, runs)
     matrices = grouped(links.peer_matrices(report), lambda matrix: matrix.node)
     node_loads = defaultdict(list)
     for load in loads:
@@ -47,10 +68,12 @@ def page_data(report: Report, runs: Sequence[Run]) -> Data:
                 "name": plain(name),
                 "verdict": node.verdict,
                 "speed": node.speed,
-                "gpus": [_gpu(gpu, node) for gpu in own],
+                "driver": node.info.driver and plain(node.info.driver),
+                "findings": _findings(node, name, own, timelines),
+                "gpus": [_gpu(gpu, node, power_w.get(gpu.info.place), timelines) for gpu in own],
                 "layout": _layout(node, own, runs),
                 "coupling": _coupling(node),
-                "traces": traces.get(name, []),
+                "traces": timelines.traces[name],
                 "links": [_matrix(matrix) for matrix in matrices.get(name, [])],
                 "delivered": [_table(each) for each in _delivered(node_loads[name])],
                 "inventory": [_table(each) for each in (_inventory(node, own), _ports(node)) if each.rows],
@@ -60,52 +83,37 @@ def page_data(report: Report, runs: Sequence[Run]) -> Data:
         "simulated": report.source == "simulated",
         "nodes": nodes,
         "phases": [phases(run) for run in runs],
-        "loads": _distributions(report, loads),
+        "loads": _distributions(report, in_order),
+        "runs": names,
+        "report_command": f"fleet report {' '.join(folders)}",
+        "remedies": REMEDIES,
+        "power_note": power_note,
     }
 
 
-def _traces(report: Report, runs: Sequence[Run]) -> dict[str, list[Data]]:
-    """Return for each node the traces of all runs that have one of its GPUs, wherever that GPU sat."""
-    points = points_per_gpu(runs)
-    latest = {gpu.info.uuid or gpu.info.name: gpu for gpu in report.gpus}
-    shown = {node.info.name for node in report.nodes}
-    traces = defaultdict(list)
-    for number, run in enumerate(runs):
-        for node in run.header.inventory:
-            judged = {gpu.index: latest[key] for gpu in node.gpus if (key := gpu.uuid or gpu.name) in latest}
-            names = shown & {node.name, *(gpu.info.node for gpu in judged.values())}
-            if names and (
-                trace := report.traces.get((run.path, node.name)) or node_trace(run, node.name, points)
-            ):
-                name = plain(f"{run.path.resolve().name}, on {node.name}")
-                verdicts = {index: gpu.verdict for index, gpu in judged.items()}
-                for shown_on in names:
-                    traces[shown_on].append(trace | {"run": number, "name": name, "verdicts": verdicts})
-    return traces
-
-
-def phases(run: Run) -> list[Data]:
-    """Return each step's start and end. The end is None if the run was killed during the step."""
-    ends = {(e.step, e.attempt): e.time for e in run.event_records if e.kind == "step-end"}
+def _findings(
+    owner: GpuVerdict | NodeVerdict, node: str, gpus: Sequence[GpuVerdict], timelines: Timelines
+) -> list[Data]:
     return [
-        {"label": plain(event.message), "start": event.time, "end": ends.get((event.step, event.attempt))}
-        for event in run.event_records
-        if event.kind == "step" and event.time is not None
+        {name: getattr(one, name) for name in ("cause", "severity", "rule", "remedy", "start", "end")}
+        | {"message": plain(one.message), "action": plain(one.action)}
+        | {"trace": timelines.position_of(one, node, gpus)}
+        for one in owner.findings
     ]
 
 
-def _gpu(gpu: GpuVerdict, node: NodeVerdict) -> Data:
+def _gpu(gpu: GpuVerdict, node: NodeVerdict, power_w: float | None, timelines: Timelines) -> Data:
     group = thermal.group_names(node).get(gpu.heat.group) if gpu.heat and gpu.heat.group is not None else None
     return {
         "index": gpu.info.index,
         "module": gpu.info.module_id if gpu.info.has_module else None,
         "verdict": gpu.verdict,
         "temp_c": gpu.max_temp_c,
-        "power_w": _short(gpu.mean_power_w),
+        "power_w": _short(power_w),
         "speed": _short(gpu.speed),
         "group": None if group == "one group" else group,
         "behind": gpu.heat.behind if gpu.heat else (),
-        "causes": list(dict.fromkeys(f.cause for f in gpu.findings if f.severity != "info")),
+        "findings": _findings(gpu, node.info.name, [gpu], timelines),
     }
 
 
@@ -156,6 +164,8 @@ def _inventory(node: NodeVerdict, gpus: Sequence[GpuVerdict]) -> Table:
             "model": gpu.info.model,
             "UUID": gpu.info.uuid,
             "serial": gpu.info.serial,
+            "part number": gpu.info.part_number,
+            "PCI address": gpu.info.pci_address,
             "VBIOS": gpu.info.vbios,
             "limit, W": fixed(gpu.info.power_limit_w),
             "own K/W": fixed(gpu.heat.k_per_w if gpu.heat else None, ".3f"),
@@ -163,7 +173,7 @@ def _inventory(node: NodeVerdict, gpus: Sequence[GpuVerdict]) -> Table:
         for gpu in gpus
     )
     note = f"Driver {node.info.driver}." if node.info.driver else ""
-    return table("", rows, words=["verdict", "model", "UUID", "serial", "VBIOS"], note=note)
+    return table("", rows, words=["verdict", "model", "UUID", "serial", "part number", "VBIOS"], note=note)
 
 
 def _ports(node: NodeVerdict) -> Table:
@@ -184,11 +194,10 @@ def _ports(node: NodeVerdict) -> Table:
     return table("Ports", rows, words=["port", "state", "link"])
 
 
-def _distributions(report: Report, loads: Sequence[LoadResults]) -> list[Data]:
-    """Return each load's figures by GPU. A `gpu` is a position among all GPUs, in the page's order."""
-    by_node = grouped(report.gpus, lambda gpu: gpu.info.node)
-    in_order = (gpu.info for node in worst_first(report) for gpu in by_node.get(node.info.name, []))
-    numbers: dict[tuple[str, int | None], int] = {(g.node, g.index): n for n, g in enumerate(in_order)}
+def _distributions(report: Report, gpus: Sequence[GpuVerdict]) -> list[Data]:
+    """Return each load's figures by GPU. A `gpu` is a position in `gpus`."""
+    loads = report.loads
+    numbers: dict[tuple[str, int | None], int] = {gpu.info.place: n for n, gpu in enumerate(gpus)}
     mixed = len({load.model for load in loads}) > 1
     ratios = {(rate.load, *rate.place): rate.ratio - 1 for rate in report.peer_rates}
 

@@ -11,44 +11,44 @@ const FIGURES = {
 // A browser draws this many points without delay. If there are more, the GPUs that pass get no point.
 const MOST_DOTS = 6000;
 
-const GPUS = DATA.nodes.flatMap((node, number) => node.gpus.map((gpu) => ({ ...gpu, node: node.name, number })));
-
-function openNode(number) {
-  showNode(number);
-  byId("node").scrollIntoView();
-}
-
 const marker = (verdicts, size) => ({
   color: verdicts.map((verdict) => TONES[verdict]),
   symbol: verdicts.map((verdict) => SYMBOLS[verdict]),
   opacity: 1,
   size: verdicts.map((verdict) => (verdict === "pass" ? size : 9)),
 });
-const opensNodes = (graph) => graph.on("plotly_click", ({ points }) => openNode(points[0].customdata));
+const opensViews = (graph) => graph.on("plotly_click", ({ points }) => points[0].customdata && goTo(points[0].customdata));
 
+// The map is one stop for the Tab key, and the arrow keys move within it.
 function drawFleetMap() {
-  const buttons = DATA.nodes.map((node, number) => {
+  const links = DATA.nodes.map((node) => {
     const cells = node.gpus.map((gpu) => {
       const cell = element("span", `cell ${gpu.verdict}`, MARKS[gpu.verdict]);
-      cell.title = `GPU ${gpu.index}: ${[gpu.verdict, ...gpu.causes].join(", ")}`;
+      cell.title = `GPU ${gpu.index}: ${[gpu.verdict, ...causesOf(gpu)].join(", ")}`;
       return cell;
     });
     const name = node.verdict === "pass" ? node.name : `${MARKS[node.verdict] ?? "?"} ${node.name}`;
-    const button = element("button", node.verdict, element("div", "name", name), element("div", "cells", ...cells));
-    button.onclick = () => openNode(number);
-    return button;
+    const made = link({ node: node.name }, element("div", "name", name), element("div", "cells", ...cells));
+    return Object.assign(made, { className: node.verdict, ariaLabel: `${node.name}: ${node.verdict}` });
   });
-  byId("fleet-map").replaceChildren(...buttons);
+  byId("fleet-map").replaceChildren(...links);
+  byId("fleet-map").onkeydown = (event) => {
+    const across = links.filter((one) => one.offsetTop === links[0].offsetTop).length;
+    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[event.key];
+    if (!step || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    links[links.indexOf(event.target) + step]?.focus();
+  };
 }
 
 function drawRanking() {
-  const ranked = DATA.nodes.map((node, number) => ({ ...node, number })).filter((node) => node.speed !== null);
+  const ranked = DATA.nodes.filter((node) => node.speed !== null);
   if (!ranked.length) return byId("ranking").parentElement.remove();
   ranked.sort((a, b) => a.speed - b.speed);
   const places = [...ranked.keys()];
   const dots = {
     mode: "markers", cliponaxis: false,
-    x: ranked.map((node) => node.speed), y: places, customdata: ranked.map((node) => node.number),
+    x: ranked.map((node) => node.speed), y: places, customdata: ranked.map((node) => ({ node: node.name })),
     hovertext: ranked.map((node) => literal(`${node.name}: ${(100 * node.speed).toFixed(1)}%, ${node.verdict}`)),
     hoverinfo: "text",
     marker: marker(ranked.map((node) => node.verdict), ranked.length > 24 ? 5 : 9),
@@ -58,10 +58,10 @@ function drawRanking() {
   const range = [ranked.length - 1 + pad, -pad];
   const table = () => [["node", "speed against its peers", "verdict"], ...ranked.map((node) => [node.name, node.speed, node.verdict])];
   plot(byId("ranking"), [dots], {
-    height: Math.min(110 + 24 * ranked.length, 480),
+    height: Math.min(126 + 24 * ranked.length, 480),
     xaxis: axis("speed against its peers, %", { tickformat: ".1~%", autorangeoptions: { include: [0.95, 1.01] } }),
     yaxis: ranked.length > 24 ? axis("nodes, the slowest first", { range, showticklabels: false }) : axis("", { ...names, range }),
-  }, table).then(opensNodes);
+  }, table).then(opensViews);
 }
 
 const loadsWith = (figure) => DATA.loads.filter((load) => load[figure].some((value) => value !== null));
@@ -76,7 +76,7 @@ function drawDistributions(figure) {
       gpu,
       x: value,
       y: row + (((n * 0.618) % 1) - 0.5) / 2,
-      hover: literal(`${gpu.node} GPU ${gpu.index}: ${figure === "to_peers" ? `${rate} ${load.unit}` : value}`),
+      hover: literal(`${gpu.node.name} GPU ${gpu.index}: ${figure === "to_peers" ? `${rate} ${load.unit}` : value}`),
     }));
   });
   const boxes = rows.map((dots, row) => ({
@@ -87,24 +87,24 @@ function drawDistributions(figure) {
   dots.sort((a, b) => (a.gpu.verdict !== "pass") - (b.gpu.verdict !== "pass"));
   const scatter = {
     mode: "markers", x: dots.map((dot) => dot.x), y: dots.map((dot) => dot.y),
-    customdata: dots.map((dot) => dot.gpu.number), hovertext: dots.map((dot) => dot.hover), hoverinfo: "text",
+    customdata: dots.map((dot) => viewOf(dot.gpu)), hovertext: dots.map((dot) => dot.hover), hoverinfo: "text",
     marker: marker(dots.map((dot) => dot.gpu.verdict), GPUS.length > 64 ? 3 : 6),
   };
-  const names = { tickvals: [...loads.keys()], ticktext: loads.map((load) => literal(shortened(load.label, 48))) };
+  const names = { tickvals: [...loads.keys()], ticktext: loads.map((load) => tickLabel(load.label, byId("distributions"))) };
   const table = () => [
     ["load", "node", "GPU", FIGURES[figure], "verdict"],
-    ...rows.flatMap((own, n) => own.map(({ gpu, x }) => [loads[n].label, gpu.node, gpu.index, x, gpu.verdict])),
+    ...rows.flatMap((own, n) => own.map(({ gpu, x }) => [loads[n].label, gpu.node.name, gpu.index, x, gpu.verdict])),
   ];
   plot(byId("distributions"), [...boxes, scatter], {
     height: 110 + 32 * loads.length,
-    margin: { l: 10, r: 10, t: 30, b: 48 },
+    margin: { l: 10, r: 10, t: 30, b: 64 },
     // The axis is on top, since a long list runs off the screen.
-    xaxis: axis(FIGURES[figure], { side: "top", ...(figure === "to_peers" && { tickformat: "+.1~%", zeroline: true, zerolinecolor: "#aab6c5" }) }),
+    xaxis: axis(FIGURES[figure], { side: "top", nticks: 6, ...(figure === "to_peers" && { tickformat: "+.1~%", zeroline: true, zerolinecolor: "#aab6c5" }) }),
     yaxis: axis("", { ...names, range: [loads.length - 0.5, -0.5], showgrid: false, fixedrange: true }),
-  }, table).then(opensNodes);
+  }, table).then(opensViews);
   byId("distributions-note").textContent =
     `A box holds the middle half of the GPUs. ${crowded ? "Only the GPUs that do not pass have a mark" : "Each GPU has a mark"}: ` +
-    "✕ if it fails and ▲ if it warns, under any load. Click one to see its node.";
+    "✕ if it fails and ▲ if it warns, under any load. Click one to see that GPU.";
 }
 
 PLOTS.curve = (target, { points, unit, across }) => {
@@ -113,7 +113,7 @@ PLOTS.curve = (target, { points, unit, across }) => {
   const traces = [
     line("least"),
     line("most", { fill: "tonexty", fillcolor: "rgba(125,155,189,0.25)" }),
-    line("median", { mode: "lines+markers", line: { color: colour("info") }, cliponaxis: false }),
+    line("median", { mode: "lines+markers", line: { color: TONES.info }, cliponaxis: false }),
   ];
   const yaxis = axis(unit, { rangemode: "tozero", hoverformat: ".4~g" });
   plot(target, traces, { height: 300, hovermode: "x unified", xaxis: axis(across, { type: "category", dtick: x.length > 24 ? 8 : 1 }), yaxis });
@@ -134,9 +134,11 @@ PLOTS.rails = (target, { nodes, cells, usual }) => {
   };
   const names = { tickvals: nodes.map((_, n) => n), ticktext: nodes.map((node) => literal(shortened(node, 24))) };
   const table = () => [["node", "GPU", "Gbit/s", "label"], ...cells.map((cell) => [cell.node, cell.gpu, cell.value, cell.hover])];
+  target.style.minWidth = `${120 + 56 * gpus.length}px`;
   plot(target, [trace], {
-    height: 110 + 20 * nodes.length,
-    margin: { l: 10, r: 10, t: 50, b: 48 },
+    plot_bgcolor: "#f4f6f9",
+    height: 126 + 20 * nodes.length,
+    margin: { l: 10, r: 10, t: 50, b: 64 },
     xaxis: axis("GPU", { type: "category", side: "top", showgrid: false, fixedrange: true }),
     yaxis: axis("", { ...names, autorange: "reversed", showgrid: false, fixedrange: true }),
   }, table);

@@ -1,6 +1,5 @@
-// Saves any chart as SVG, and its data as CSV.
+// Saves any chart as SVG or PNG, and its data as CSV.
 
-const unescaped = (text) => text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
 const shown = (value) => (typeof value === "string" ? unescaped(value) : value);
 
 function chartTitle(graph) {
@@ -42,34 +41,36 @@ function chartCsv([header, ...rows]) {
   return `\ufeff${[line(header, "source"), ...rows.map((row) => line(row, "SIMULATED"))].join("\r\n")}\r\n`;
 }
 
-async function chartSvg(graph) {
-  const { margin } = graph.layout;
+// The picture has a title, white paper and Plotly's own legend, with room for all of its entries.
+async function chartPicture(graph, format) {
+  const { margin, height } = graph.layout;
+  const entries = all(".key button", graph).length;
   const title = { text: literal(chartTitle(graph)), font: { size: 13 }, x: 0, y: 1, yanchor: "top", pad: { t: 10, l: 8 } };
-  const room = graph.layout.legend?.orientation === "h" ? 64 : 28; // such a legend stands under the title
-  const layout = { ...graph.layout, title, margin: { ...margin, t: margin.t + room } };
-  const size = { width: Math.max(graph.clientWidth, 720), height: graph.clientHeight + room };
-  return Plotly.toImage({ data: graph.data, layout }, { format: "svg", imageDataOnly: true, ...size });
+  const legend = { x: 1.02 + (graph.layout.yaxis2?.side ? 0.08 : 0), tracegroupgap: 0 };
+  const layout = { ...graph.layout, title, legend, showlegend: entries > 0, margin: { ...margin, t: margin.t + 28 } };
+  const size = { width: Math.max(graph.clientWidth, 720) + (entries ? 180 : 0), height: Math.max(height + 28, 140 + 20 * entries) };
+  const picture = await Plotly.toImage({ data: graph.data, layout }, { format, imageDataOnly: true, ...size });
+  return format === "svg" ? picture : Uint8Array.from(atob(picture), (byte) => byte.charCodeAt(0));
 }
 
 function download(graph, extension, type, content) {
   const words = `${DATA.simulated ? "simulated " : ""}${chartTitle(graph)} ${graph.layout.yaxis?.title?.text ?? ""}`;
-  const link = element("a", "");
-  link.download = `${words.toLowerCase().match(/[\p{L}\p{N}]+/gu)?.join("-").slice(0, 100) ?? "chart"}.${extension}`;
-  link.href = URL.createObjectURL(new Blob([content], { type }));
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  const file = element("a", "");
+  file.download = `${words.toLowerCase().match(/[\p{L}\p{N}]+/gu)?.join("-").slice(0, 100) ?? "chart"}.${extension}`;
+  file.href = URL.createObjectURL(new Blob([content], { type }));
+  file.click();
+  setTimeout(() => URL.revokeObjectURL(file.href), 60_000);
 }
 
 // `rows` returns the CSV's header and rows. A chart gives its own if its coordinates are not its data.
-function addSaveButtons(graph, rows = () => chartRows(graph)) {
-  const button = (name, hint, save) => Object.assign(element("button", "", name), { title: hint, onclick: save });
-  graph.querySelector(":scope > .save")?.remove();
-  graph.append(
-    element(
-      "div",
-      "save",
-      button("SVG", "Save this chart as SVG", async () => download(graph, "svg", "image/svg+xml", await chartSvg(graph))),
-      button("CSV", "Save this chart's data as CSV", () => download(graph, "csv", "text/csv", chartCsv(rows()))),
-    ),
+function saveButtons(graph, rows = () => chartRows(graph)) {
+  const picture = (name, format, type) =>
+    button(name, `Save this chart as ${name}`, async () => download(graph, format, type, await chartPicture(graph, format)));
+  return element(
+    "div",
+    "save",
+    picture("SVG", "svg", "image/svg+xml"),
+    picture("PNG", "png", "image/png"),
+    button("CSV", "Save this chart's data as CSV", () => download(graph, "csv", "text/csv", chartCsv(rows()))),
   );
 }

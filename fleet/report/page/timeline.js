@@ -1,28 +1,27 @@
 // A node's temperature, power and clock over time, with the phases marked.
 
 const SENSOR_TITLES = { temp_c: "temperature, °C", power_w: "power, W", sm_clock_mhz: "SM clock (NVML), MHz" };
-// Reds are kept for the GPUs that warn or fail.
-const NORMAL_COLOURS = ["#1f6fb4", "#17b0c4", "#2c9a48", "#9bb53a", "#5a4fcf", "#a77bd6", "#1d3557", "#8a94a0"];
-const ALARM_COLOURS = ["#d32020", "#f57c00", "#c2187b", "#7a3b12"];
-const NO_SAMPLE = 0xffff;
+const ALARM_COLOURS = ["#dc3030", "#f57c00", "#d6308f", "#b0622a"];
+const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 const MOST_PHASES = 200;
 const LABEL_PX = { letter: 6.5, line: 11 };
 
 // A line breaks where samples are missing for five times their usual distance.
 const GAP_FACTOR = 5;
 
-function unpack(trace, sensor, position, toX) {
-  const { data, resolution } = trace.sensors[sensor];
-  const bytes = atob(data);
-  const at = (point) => 2 * (position * trace.points + point);
-  const raw = (point) => bytes.charCodeAt(at(point)) + 256 * bytes.charCodeAt(at(point) + 1);
-  const points = [...Array(trace.points).keys()].filter((point) => raw(point) !== NO_SAMPLE);
+// Returns the readings of one GPU after another, with null for a point without samples. `_pack` in traces.py writes them.
+function unpack({ data, resolution }) {
+  const words = new Uint16Array(Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0)).buffer);
+  return [...words].map((steps) => (steps === 0xffff ? null : steps * resolution));
+}
+
+function lineOf(trace, readings, toX) {
+  const points = [...Array(trace.points).keys()].filter((point) => readings[point] !== null);
   const usual = median(points.slice(1).map((point, n) => point - points[n]));
   const broken = points.flatMap((point, n) => (point - points[n - 1] > GAP_FACTOR * usual ? [null, point] : [point]));
   return {
     x: broken.map((point) => (point === null ? null : toX((point + 0.5) * trace.width))),
-    y: broken.map((point) => (point === null ? null : raw(point) * resolution)),
-    mode: points.length < 20 ? "lines+markers" : "lines",
+    y: broken.map((point) => (point === null ? null : readings[point])),
   };
 }
 
@@ -43,7 +42,7 @@ function phaseSpans(trace) {
 
 // A label is horizontal if its phase is wide enough, and else vertical. It is left out if it would overlap another.
 function phaseLabels(spans, toX, [left, right]) {
-  const pixels = Math.max(byId("timeline").parentElement.clientWidth - 240, 100) / (right - left);
+  const pixels = Math.max(byId("timeline").clientWidth - 70, 100) / (right - left);
   const inView = spans.map(({ name, from, to }) => ({ name, from: Math.max(toX(from), left), to: Math.min(toX(to), right) }));
   const labels = [];
   const precedence = (a, b) => a.name.endsWith(", again") - b.name.endsWith(", again") || b.to - b.from - (a.to - a.from);
@@ -59,54 +58,82 @@ function phaseLabels(spans, toX, [left, right]) {
   return labels;
 }
 
-function drawTimeline(node, number) {
-  const trace = node.traces[number];
-  byId("timeline-note").textContent = "No telemetry was recorded for this node.";
-  if (!trace) return unplot(byId("timeline"));
-  const length = trace.points * trace.width;
-  const [unit, seconds] = trace.start === null ? ["sample", 1] : length > 14400 ? ["hours", 3600] : length > 600 ? ["minutes", 60] : ["seconds", 1];
-  const toX = (at) => at / seconds;
+// Returns a line for each sensor and GPU, and the axes. `share` is the part of the height that they fill.
+function sensorLines(trace, toX, chosen, share) {
   const sensors = Object.keys(trace.sensors);
-  const spans = phaseSpans(trace);
-  const top = phaseLabels(spans, toX, [0, toX(length)]).some((label) => label.textangle && label.text.length > 6) ? 120 : 44;
-  const since = trace.start === null ? "" : ` since ${new Date(1000 * trace.start).toISOString().slice(0, 19).replace("T", " ")} UTC`;
-  const layout = {
-    height: 190 * sensors.length + top + 70,
-    margin: { l: 60, r: 10, t: top, b: 48 },
-    showlegend: true,
-    hovermode: "x unified",
-    xaxis: axis(unit + since, { anchor: `y${sensors.length > 1 ? sensors.length : ""}`, range: [0, toX(length)], showgrid: false, hoverformat: ".1f" }),
-    shapes: spans.map(({ from, to }, n) => ({
-      type: "rect", layer: "below", yref: "paper", x0: toX(from), x1: toX(to), y0: 0, y1: 1,
-      fillcolor: n % 2 ? "rgba(37,99,168,0.07)" : "rgba(37,99,168,0.02)", line: { width: 0 },
-    })),
-    annotations: phaseLabels(spans, toX, [0, toX(length)]),
-  };
+  const axes = {};
   const lines = sensors.flatMap((sensor, row) => {
     const suffix = row ? row + 1 : "";
-    const domain = [1 - (row + 0.93) / sensors.length, 1 - row / sensors.length];
-    layout[`yaxis${suffix}`] = axis(SENSOR_TITLES[sensor], { domain, hoverformat: ".0f", tickformat: "d" });
+    const domain = [row + 0.93, row].map((edge) => share * (1 - edge / sensors.length));
+    axes[`yaxis${suffix}`] = axis(SENSOR_TITLES[sensor], { domain, hoverformat: ".0f", tickformat: "d" });
+    const readings = unpack(trace.sensors[sensor]);
     let alarms = 0;
     return trace.gpus.map((index, position) => {
-      const verdict = trace.verdicts[index];
-      const flagged = verdict === "fail" || verdict === "warn";
-      const color = flagged ? ALARM_COLOURS[alarms++ % ALARM_COLOURS.length] : NORMAL_COLOURS[position % 8];
+      const gpu = GPUS[trace.now[index]];
+      const flagged = gpu?.verdict === "fail" || gpu?.verdict === "warn";
+      const color = flagged ? ALARM_COLOURS[alarms++ % ALARM_COLOURS.length] : undefined;
       return {
-        ...unpack(trace, sensor, position, toX),
-        name: flagged ? `GPU ${index} ${verdict.toUpperCase()}` : `GPU ${index}`,
+        ...lineOf(trace, readings.slice(position * trace.points), toX),
+        ...lineStyle(position, flagged || (chosen && gpu === chosen) ? 2.2 : 1.2, color),
+        name: flagged ? `GPU ${index} ${gpu.verdict.toUpperCase()}` : `GPU ${index}`,
         yaxis: `y${suffix}`, legendgroup: String(index), showlegend: row === 0,
-        line: { color, width: flagged ? 2.2 : 1.2, dash: position < 8 ? "solid" : "dot" },
+        opacity: chosen && gpu !== chosen ? 0.4 : 1,
       };
     });
   });
-  layout.legend = { tracegroupgap: 0 };
-  plot(byId("timeline"), lines, layout).then((graph) =>
-    graph.on("plotly_relayout", (change) => {
-      if ("annotations" in change) return;
-      Plotly.relayout(graph, { annotations: marked(phaseLabels(spans, toX, graph.layout.xaxis.range)) });
-    }),
-  );
+  return { lines, axes };
+}
+
+// These do by key or by touch what dragging does with a mouse.
+function zoomButtons(graph, whole) {
+  const change = (name, hint, factor, shift) =>
+    button(name, hint, () => {
+      const [left, right] = graph.layout.xaxis.range;
+      const width = Math.min(factor * (right - left), whole[1] - whole[0]);
+      const from = Math.min(Math.max((left + right - width) / 2 + shift * width, whole[0]), whole[1] - width);
+      Plotly.relayout(graph, { "xaxis.range": [from, from + width] });
+    });
+  return [change("+", "Zoom in", 0.5, 0), change("−", "Zoom out", 2, 0), change("←", "Earlier", 1, -0.5), change("→", "Later", 1, 0.5)];
+}
+
+// Draws the node's trace at `position`. The GPU and the finding that the reader follows may be undefined.
+function drawTimeline(node, position, gpu, finding) {
+  const [graph, trace] = [byId("timeline"), node.traces[position]];
+  byId("timeline-note").textContent = "No telemetry was recorded for this node.";
+  if (!trace) return unplot(graph);
+  graph.hidden = false;
+  const length = trace.points * trace.width;
+  const [unit, seconds] = trace.start === null ? ["sample", 1] : length > 14400 ? ["hours", 3600] : length > 600 ? ["minutes", 60] : ["seconds", 1];
+  const toX = (at) => at / seconds;
+  const marks = marksOf(node, position, finding, toX);
+  const times = marks.flatMap((mark) => mark.x.filter((x) => x !== null));
+  const whole = [Math.min(0, ...times), Math.max(toX(length), ...times)];
+  const sensors = Object.keys(trace.sensors).length;
+  const [sensorsPx, marksPx] = [(graph.clientWidth > 700 ? 170 : 125) * sensors, MARK_PX * marks.length];
+  const share = sensorsPx / (sensorsPx + marksPx);
+  const { lines, axes } = sensorLines(trace, toX, gpu, share);
+  const strip = markStrip(marks, share);
+  const spans = phaseSpans(trace);
+  const labels = (range) => [...phaseLabels(spans, toX, range), ...markLabels(marks, range)];
+  const top = Math.max(24, ...labels(whole).filter((label) => label.textangle).map((label) => 12 + 6 * label.text.length));
+  const since = trace.start === null ? "" : ` since ${utc(trace.start)} UTC`;
+  const phases = spans.map(({ from, to }, n) => band(toX(from), toX(to), n % 2 ? "rgba(90,140,200,0.1)" : "rgba(90,140,200,0.03)"));
+  const layout = {
+    height: sensorsPx + marksPx + top + 64,
+    margin: { l: 50, r: 10, t: top, b: 64 },
+    showlegend: true,
+    hovermode: "x unified",
+    xaxis: axis(unit + since, { anchor: `y${sensors > 1 ? sensors : ""}`, range: [...whole], showgrid: false, hoverformat: ".1f" }),
+    ...axes,
+    ...strip.axes,
+    shapes: [...phases, ...strip.shapes],
+    annotations: labels(whole),
+  };
+  const rows = () => chartRows({ layout, data: [...lines, ...strip.traces.map(({ name, x }) => ({ name, x, y: [] }))] });
+  plot(graph, [...lines, ...strip.traces], layout, rows);
+  graph.on("plotly_relayout", (change) => "annotations" in change || Plotly.relayout(graph, { annotations: marked(labels(graph.layout.xaxis.range)) }));
+  graph.querySelector(".save").prepend(...zoomButtons(graph, whole));
   const stretch = trace.start === null ? "its samples" : `${Number(trace.width.toPrecision(2))} s`;
-  byId("timeline-note").textContent =
-    `A point is the highest temperature, or the mean power or clock, of ${stretch}. Drag to zoom; double-click a GPU in the legend to see it alone.`;
+  const point = `A point is the highest temperature, or the mean power or clock, of ${stretch}.`;
+  byId("timeline-note").textContent = `${finding ? whenItHeld(finding, marks) : ""} ${point} Choose GPUs in the legend to see them alone.`;
 }

@@ -16,10 +16,10 @@ const sweepLines = (lines, figure, name, tone, suffix) =>
   }));
 
 PLOTS.energyAndTime = (target, { axis: across, lines }) =>
-  plot(target, [...sweepLines(lines, "energy", "energy", colour("info"), "%"), ...sweepLines(lines, "time", "time", TONES.warn, "%")], {
+  plot(target, [...sweepLines(lines, "energy", "energy", TONES.info, "%"), ...sweepLines(lines, "time", "time", TONES.warn, "%")], {
     height: 320, xaxis: axis(across), yaxis: axis("for the same work, % of the baseline"),
-    showlegend: true, legend: { orientation: "h", x: 0, y: 1.12 },
+    showlegend: true,
   });
 
 PLOTS.efficiency = (target, { axis: across, unit, lines }) =>
-  plot(target, sweepLines(lines, "per_watt", "efficiency", colour("info"), ` ${unit}`), { height: 320, xaxis: axis(across), yaxis: axis(unit) });
+  plot(target, sweepLines(lines, "per_watt", "efficiency", TONES.info, ` ${unit}`), { height: 320, xaxis: axis(across), yaxis: axis(unit) });

@@ -1,11 +1,8 @@
-"""A history as one page that works offline. It has the report's style sheet and basic script."""
+"""A history as one page that works offline. It has the report's style sheet and shared scripts."""
 
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
-from plotly.offline import get_plotlyjs
-
-from fleet.documents import to_json
 from fleet.grouping import grouped
 from fleet.sections import SIMULATED
 from fleet.studies.history.document import (
@@ -17,24 +14,16 @@ from fleet.studies.history.document import (
 )
 from fleet.studies.history.points import FIGURES
 from fleet.studies.history.tables import gpu_name, history_tables
-from fleet.template import load_template
+from fleet.template import load_template, page_assets
 from fleet.text import plain
 
 
 def history_html(history: HistoryDocument) -> str:
-    own, shared = files(__package__), files("fleet") / "report" / "page"
+    own = files(__package__)
     return load_template(own / "page.html").render(
         history=history,
         simulated=SIMULATED if history.source == "simulated" else None,
-        node_numbers={node.name: number for number, node in enumerate(history.nodes)},
-        # Only "<" can end a script element, or open a comment that hides its end.
-        data=to_json(_data(history), indent=None).replace("<", "\\u003c"),
-        style=(shared / "page.css").read_text(encoding="utf-8"),
-        script="\n".join(
-            file.read_text(encoding="utf-8")
-            for file in (shared / "common.js", shared / "saving.js", own / "plots.js")
-        ),
-        plotly=get_plotlyjs(),
+        **page_assets(_data(history), [own / "plots.js"]),
     )
 
 

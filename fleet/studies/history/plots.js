@@ -1,8 +1,8 @@
 // The plots of `fleet history`: the same figures over time, for all nodes and for the GPUs of one.
 
-const PALETTE = ["#2563a8", "#257a46", "#7046b5", "#0f8b9c", "#8a5a44", "#c2569b", "#6b7a1f", "#5d6877"];
-const FLAGGED = { warn: colour("fail"), info: TONES.warn };
+const FLAGGED = { warn: TONES.fail, info: TONES.warn };
 const MOST_LABELS = 8;
+const MOST_NAMED = 16; // lines in the legend of the whole fleet
 
 const relative = (title, figure, own, least) => ({
   title: `${title}, ${own ? "own " : ""}change in %`,
@@ -22,7 +22,7 @@ const panels = (own, levels) => [
 ];
 
 // A null between two series keeps Plotly from joining points that cannot be compared.
-function trace(line, panel, tone) {
+function trace(line, panel, style) {
   const values = panel.values(line);
   const series = new Map();
   values.forEach((value, n) => {
@@ -30,21 +30,18 @@ function trace(line, panel, tone) {
     if (value !== null) series.set(key, [...(series.get(key) ?? []), n]);
   });
   const order = [...series.values()].flatMap((own) => [...own, null]);
-  const flagged = FLAGGED[line.severity];
   return {
-    name: literal(shortened(line.name, 40)),
+    name: literal(shortened(line.name, 40) + (line.severity ? ` ${line.severity.toUpperCase()}` : "")),
     x: order.map((n) => (n === null ? null : DATA.times[line.run[n]])),
     y: order.map((n) => (n === null ? null : values[n])),
-    mode: "lines+markers",
-    line: { color: flagged ?? tone, width: flagged ? 2.5 : 1 },
-    marker: { size: flagged ? 5 : 3 },
-    zorder: flagged ? 1 : 0,
+    ...style,
+    zorder: line.severity ? 1 : 0,
     hovertemplate: "%{x|%Y-%m-%d}: %{y:.4~g}<extra>%{fullData.name}</extra>",
   };
 }
 
-function drawPanels(holder, shown, lines, marks, { tone, legend, onClick }) {
-  for (const old of holder.querySelectorAll(".js-plotly-plot")) Plotly.purge(old);
+function drawPanels(holder, shown, lines, marks, { style, onClick }) {
+  all(".plot", holder).forEach(unplot);
   const known = (panel) => lines.flatMap(panel.values).filter((value) => value !== null);
   const filled = shown.filter((panel) => known(panel).some((value) => !panel.counts || value > 0));
   const targets = filled.map(() => element("div", "plot"));
@@ -53,55 +50,56 @@ function drawPanels(holder, shown, lines, marks, { tone, legend, onClick }) {
   filled.forEach((panel, n) => {
     const at = (mark) => ({ x: DATA.times[mark.run], yref: "paper" });
     const reach = panel.least ? { autorangeoptions: { include: [-panel.least, panel.least] } } : {};
-    plot(targets[n], lines.map((line, number) => trace(line, panel, tone(number))), {
+    plot(targets[n], lines.map((line, number) => trace(line, panel, style(line, number))), {
       height: 280,
-      showlegend: legend,
+      showlegend: true,
       hovermode: "closest",
       xaxis: axis("time of the run, UTC", { type: "date" }),
       yaxis: axis(panel.title.split(", ")[1] ?? "errors", { ...reach, rangemode: panel.counts ? "tozero" : "normal" }),
       shapes: marks.map((mark) => ({
         type: "line", x0: at(mark).x, x1: at(mark).x, yref: "paper", y0: 0, y1: 1,
-        line: { color: colour("faint"), width: 1, dash: "dot" },
+        line: { color: TONES.faint, width: 1, dash: "dot" },
       })),
       annotations: marks.slice(-MOST_LABELS).map((mark) => ({
         ...at(mark), y: 1, xanchor: "right", yanchor: "top", textangle: -90,
-        text: literal(mark.text), showarrow: false, font: { size: 10, color: colour("faint") },
+        text: literal(mark.text), showarrow: false, font: { size: 10, color: TONES.faint },
       })),
     });
     if (onClick) targets[n].on("plotly_click", ({ points }) => onClick(points[0].curveNumber));
   });
 }
 
-function showNode(number) {
-  const node = DATA.nodes[number];
-  const own = byId("own").checked;
+const ownStyle = (line, n) => lineStyle(n, line.severity ? 2.5 : 1, FLAGGED[line.severity]);
+
+// A view has a `node`, and `own` if what the fleet did together is taken out.
+function showView(view) {
+  const number = nodeNumber(view.node);
+  const { name, gpus, marks } = DATA.nodes[number];
+  const own = "own" in view;
   byId("node-choice").selectedIndex = number;
-  drawPanels(byId("node-plots"), panels(own, !own), node.gpus, node.marks, {
-    tone: (n) => PALETTE[n % PALETTE.length],
-    legend: true,
-  });
+  byId("own").checked = own;
+  byId("own").onchange = () => goTo({ node: name, own: own ? null : 1 });
+  drawPanels(byId("node-plots"), panels(own, !own), gpus, marks, { style: ownStyle });
+  return byId("node");
 }
 
-const links = [...document.querySelectorAll("a[data-node]")];
-for (const link of links) link.onclick = () => showNode(Number(link.dataset.node));
 for (const table of DATA.tables) byId("tables").append(element("div", "card", drawTable(table)));
 
 const fleetLines = [
-  ...DATA.nodes.map((node, number) => ({ ...node, number })),
-  ...DATA.nodes.flatMap((node, number) =>
-    node.gpus.filter((gpu) => gpu.severity).map((gpu) => ({ ...gpu, name: `${node.name} ${gpu.name}`, lifetime: [], number })),
+  ...DATA.nodes.map((node) => ({ ...node, node: node.name })),
+  ...DATA.nodes.flatMap(({ name, gpus }) =>
+    gpus.filter((gpu) => gpu.severity).map((gpu) => ({ ...gpu, name: `${name} ${gpu.name}`, lifetime: [], node: name })),
   ),
 ];
+const flagged = fleetLines.filter((line) => line.severity);
+const PLAIN_STYLE = { mode: "lines+markers", line: { color: TONES.pass, width: 1 }, marker: { size: 3 }, showlegend: false };
 drawPanels(byId("fleet-plots"), panels(false, false), fleetLines, DATA.marks, {
-  tone: () => TONES.pass,
-  legend: false,
-  onClick: (line) => {
-    showNode(fleetLines[line].number);
-    byId("node").scrollIntoView();
-  },
+  style: (line) => (line.severity ? { ...ownStyle(line, flagged.indexOf(line)), showlegend: flagged.indexOf(line) < MOST_NAMED } : PLAIN_STYLE),
+  onClick: (line) => goTo({ node: fleetLines[line].node }),
 });
 if (DATA.nodes.length) {
-  fillSelect(byId("node-choice"), DATA.nodes.map((node) => node.name), showNode);
-  byId("own").onchange = () => showNode(byId("node-choice").selectedIndex);
-  showNode(Number(links[0]?.dataset.node ?? 0));
+  fillSelect(byId("node-choice"), DATA.nodes.map((node) => node.name), (n) => goTo({ node: DATA.nodes[n].name, own: byId("own").checked ? 1 : null }));
 } else byId("node").remove();
+
+const found = [...new Set(all("#findings a").map((one) => one.dataset.node))].map((node) => ({ node }));
+preparePrinting(found, showView, followAddress(showView, found[0] ?? (DATA.nodes[0] && { node: DATA.nodes[0].name })));

@@ -3,7 +3,7 @@ import pytest
 from fleet.studies.history.analysis import history_of
 from fleet.studies.history.page import history_html
 from tests.analysis.weeks import after, in_memory, together, weeks
-from tests.report.browser import CHROMIUM, chromium, opened
+from tests.report.browser import CHROMIUM, chromium, moving, opened
 
 pytestmark = [pytest.mark.browser, pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")]
 
@@ -41,9 +41,11 @@ def test_the_plots_show_the_figures_and_the_changes_and_names_stay_text(browser,
         lines = first_plot(page, "node-plots", "data")
         assert lines[0]["y"] == pytest.approx([0, 0, -0.5, None, 0, 0, None])  # the new limit starts a line
         assert lines[2]["y"][4] == pytest.approx(-5.475)
-        page.check("#own")
+        with moving(page):
+            page.check("#own")
         assert first_plot(page, "node-plots", "data")[2]["y"][4] == pytest.approx(-5, abs=0.01)
-        page.select_option("#node-choice", label="n0")
+        with moving(page):
+            page.select_option("#node-choice", label="n0")
         assert first_plot(page, "node-plots", "data")[2]["y"][4] == pytest.approx(0, abs=0.01)
 
 
