@@ -144,7 +144,7 @@ def parts(machines: Sequence[Machine], study: ChassisStudy) -> Rows:
         rates = (steady(one, range(len(machine)))[0] for one in (machine, apart, alike))
         whole, alone, chip = (1 - own[cost.gpu.index] / own.mean() for own in rates)
         true.append((alone - chip, whole - alone, chip))
-        found.append((cost.slot if cost.fault is None else cost.fault, cost.neighbours, cost.chip))
+        found.append((cost.slot if cost.fault is None else cost.fault, cost.neighbours or 0, cost.chip))
     points = 100 * np.array(true), 100 * np.array(found, dtype=np.float64)
     errors = np.abs(points[1] - points[0]).max(axis=0)
     return [

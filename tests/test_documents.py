@@ -29,17 +29,20 @@ def test_a_report_with_every_study_fits_its_schema(tmp_path):
         {"workload": "cache", "duration": "1s"},
         {"workload": "fma", "sm_clock_mhz": ["default", 1200], "duration": "4s"},
         {"workload": "clock", "duration": "2s"},
+        {"workload": "gemm", "power_limit_w": "balance", "budget_w": "85%", "duration": "4s"},
+        {"workload": "gemm", "duration": "2s"},
     ]
     run = fleet.run(
         {"phases": phases},
         out=tmp_path / "run",
         simulate="dgx-h100",
-        gpus="0",
+        gpus="0,1",
         ray=False,
         allow_clock_changes=True,
     )
     report = validate("report", to_json(fleet.analyse(run)))
     assert all([report["gemm"], report["architecture"], *report["energy"].values()])
+    assert report["chassis"]["costs"]
 
 
 def test_each_command_fits_its_schema(cli, tmp_path):
