@@ -6,7 +6,7 @@ into sentences, and no code reads those sentences again.
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from fleet.grouping import grouped
@@ -42,6 +42,8 @@ Place = tuple[str, int | None]  # a node's name, and a GPU's index or None for t
 
 SEVERITY_RANK: dict[Severity | None, int] = {None: 0, "info": 1, "warn": 2, "fail": 3}
 
+ANY_GPU = "\0"  # stands for the GPU's id in a finding's `general_action`
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
@@ -53,6 +55,10 @@ class Finding:
     remedy: Remedy = "none"
     start: float | None = None  # when it held, in Unix time, where that is known
     end: float | None = None
+    # The message and the action without the GPU, so that a report can word one fault of many GPUs once.
+    statement: str = field(default="", compare=False, repr=False)
+    general_action: str = field(default="", compare=False, repr=False)
+    gpu_id: str = field(default="", compare=False, repr=False)  # as `nvidia-smi -i` takes it
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,11 +126,11 @@ def to_finding(observations: Sequence[Observation], name: str, gpu: GpuInfo | No
     first = observations[0]
     # An index changes when a GPU is lost, and differs inside a container.
     known = (gpu.uuid, gpu.pci_address) if gpu else ()
-    gpu_id = shlex.quote(str(next(filter(None, known), first.place[1])))
+    gpu_id = str(next(filter(None, known), first.place[1]))
     span = first.during(*(t for o in observations if o.severity == first.severity for t in (o.start, o.end)))
 
-    def filled(template: str, one: Observation) -> str:
-        return template.format(id=gpu_id, **one.evidence)
+    def filled(template: str, one: Observation, named: str | None = None) -> str:
+        return template.format(id=named or shlex.quote(gpu_id), **one.evidence)
 
     sentences = (
         filled(" ".join([one.rule.message, *one.details]), one)
@@ -132,15 +138,19 @@ def to_finding(observations: Sequence[Observation], name: str, gpu: GpuInfo | No
         if one.severity != "info" or first.severity == "info"
     )
     actions = grouped((one for one in observations if one.severity == first.severity), lambda one: one.action)
+    statement = " It ".join(dict.fromkeys(sentences))
     return Finding(
         cause=first.cause,
         severity=first.severity,
-        message=f"{name} {' It '.join(dict.fromkeys(sentences))}",
+        message=f"{name} {statement}",
         action=" ".join(filled(action.text, own[0]) for action, own in actions.items()),
         rule=first.rule.id,
         remedy=first.action.remedy,
         start=span.start,
         end=span.end,
+        statement=statement,
+        general_action=" ".join(filled(action.text, own[0], ANY_GPU) for action, own in actions.items()),
+        gpu_id=gpu_id,
     )
 
 

@@ -1,5 +1,6 @@
 """The command line: one file for each command. Heavy imports stay inside the commands."""
 
+import gc
 import os
 import signal
 import sys
@@ -27,11 +28,14 @@ from fleet.cli import (
     watch,
 )
 from fleet.cli.exits import Exit
+from fleet.cli.help import CommandWithExamples, GroupWithExamples
 from fleet.records.errors import FleetError, UsageError, explained
 from fleet.store.each_node import use_all_cores
 from fleet.workers.environment import with_originals
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=GroupWithExamples, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 
 def _with_literal_paths(command: Callable[..., None]) -> Callable[..., None]:
@@ -50,7 +54,9 @@ def _with_literal_paths(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _module in (demo, doctor, run, watch, report, compare, history, import_, plans, node, restore):
-    app.command(_module.__name__.rpartition(".")[2].rstrip("_"))(_with_literal_paths(_module.command))
+    app.command(_module.__name__.rpartition(".")[2].rstrip("_"), cls=CommandWithExamples)(
+        _with_literal_paths(_module.command)
+    )
 
 
 def _print_version(asked: bool) -> None:
@@ -79,6 +85,7 @@ def main() -> None:
         # Ray's threads can still be waiting for a dead head, and would crash the interpreter's own exit.
         sys.stderr.flush()
         os._exit(status)
+    gc.freeze()  # Python would search every object for garbage before it exits
     sys.exit(status)
 
 

@@ -19,7 +19,7 @@ def command(
             metavar="SECONDS",
             min=2,
             max=600,
-            help="With --local: a fixed time for the driver. Without it, a slow driver is waited for.",
+            help="With --local: the time for the driver, 2 to 600. Without it, a slow one is waited for.",
         ),
     ] = None,
     plan: flags.Plan = None,

@@ -23,6 +23,7 @@ Plan = Annotated[
     str | None,
     typer.Option("--plan", metavar="PLAN", help="Judge by this plan's `expect:`. It needs no phases."),
 ]
+Full = Annotated[bool, typer.Option("--full", help="Print every finding and table, not one screen.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")]
 
 Address = Annotated[str | None, _where("--address", "HOST:PORT", "Join this Ray cluster.")]

@@ -11,7 +11,7 @@ from fleet.cli.exits import Exit
 
 
 def command(
-    folders: Annotated[list[Path], typer.Argument(metavar="RUN", help="Runs of one fleet, in any order.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs of one fleet, in any order.")],
     as_json: flags.Json = False,
     html: Annotated[
         Path | None,

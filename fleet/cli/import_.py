@@ -69,6 +69,7 @@ def command(
         str | None, _option("--decimal", "point|comma", "The decimal mark in a number such as 1,234.")
     ] = None,
     plan: flags.Plan = None,
+    full: flags.Full = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON document and nothing else.")
     ] = False,
@@ -94,8 +95,9 @@ def command(
     from fleet.importers.dcgm.connection import is_address
     from fleet.importers.dumps.dump import KINDS
     from fleet.importers.importing import import_files
-    from fleet.report.drawing import Sheet
+    from fleet.report.follow_up import FollowUp, report_command
     from fleet.report.json_report import to_json
+    from fleet.report.overview import print_overview
     from fleet.report.terminal import print_report
     from fleet.store.reader import load_run
     from fleet.text import counted, listed
@@ -105,17 +107,16 @@ def command(
     if as_json:
         print(to_json(analyse(load_run(out)), files=summaries))
         return
-    sheet = Sheet(None)
+    read = [f"Stored in {out}."]
     shown: set[tuple[str, ...]] = {()}
     for one in summaries:
         unread = f"; {one.unreadable:,} could not be read (see the notes)" if one.unreadable else ""
         of_samples = one.kind in (answers.KIND, scrape.KIND, server.KIND)
         rows = counted(one.rows, "line" if one.kind.startswith(KINDS) else "sample" if of_samples else "row")
-        sheet.line(f"Read {one.path}: {one.kind}, {rows}{unread}.")
+        read.append(f"Read {one.path}: {one.kind}, {rows}{unread}.")
         if one.unused_columns not in shown:
             shown.add(one.unused_columns)
             what = "Metrics" if one.kind.startswith(("dcgm", "Prometheus")) else "Columns"
-            sheet.line(f"{what} not used: {listed(one.unused_columns, 12)}.", "dim", indent=2)
-    sheet.line(f"Stored in {out}.")
-    sheet.console.print()
-    print_report(analyse(load_run(out)), sheet.console)
+            read.append(f"{what} not used: {listed(one.unused_columns, 12)}.")
+    after = FollowUp(report=report_command([out]))
+    (print_report if full else print_overview)(analyse(load_run(out)), after=after, read=read)

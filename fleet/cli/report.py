@@ -21,7 +21,8 @@ def _file(flag: str, words: str) -> Any:
 
 
 def command(
-    folders: Annotated[list[Path], typer.Argument(metavar="RUN", help="Several runs are one fleet.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Several runs are one fleet.")],
+    full: flags.Full = False,
     as_json: flags.Json = False,
     strict: flags.Strict = False,
     drain: Annotated[
@@ -35,7 +36,10 @@ def command(
     ] = None,
     gpu: Annotated[
         str | None,
-        typer.Option(metavar="UUID", help="One GPU's case for a warranty claim. A prefix will do."),
+        typer.Option(
+            metavar="GPU",
+            help="One GPU's case for a warranty claim: NODE:INDEX, a serial number, or the start of a UUID.",
+        ),
     ] = None,
     baseline: Annotated[Path | None, typer.Option(metavar="RUN", help="Also judge against this run.")] = None,
     html: Annotated[Path | None, _file("--html", "Write one page that works offline.")] = None,
@@ -51,7 +55,7 @@ def command(
     host_copy_warn: Annotated[str | None, _percent("--host-copy-warn", "A host copy warns", 20)] = None,
     host_copy_fail: Annotated[str | None, _percent("--host-copy-fail", "A host copy fails", 35)] = None,
 ) -> None:
-    """Give the verdict on stored runs, with what to do and the tables behind it."""
+    """Give the verdict on stored runs, and what to do."""
     printing = [
         flag for flag, on in {"--drain": drain, "--undrain": undrain, "--json": as_json}.items() if on
     ]
@@ -71,10 +75,11 @@ def command(
     from fleet.analysis.figures.runs import oldest_first
     from fleet.analysis.judge import earlier_reports, judge
     from fleet.report import files, outputs
-    from fleet.report.case import build_case, find_uuid
-    from fleet.report.drain import SCHEDULERS
+    from fleet.report.case import build_case, find_gpu
+    from fleet.report.drain import SCHEDULERS, shell_word
+    from fleet.report.follow_up import FollowUp, follow_up, report_command
     from fleet.report.repairs import earlier_failures
-    from fleet.report.retest import retest_of
+    from fleet.report.retest import path_word
     from fleet.report.signoff.record import to_signoff
     from fleet.report.thresholds import override
     from fleet.store.reader import load_run
@@ -88,14 +93,13 @@ def command(
     runs = oldest_first(map(load_run, folders))
     typed = {"warn": warn, "fail": fail, "host_copy_warn": host_copy_warn, "host_copy_fail": host_copy_fail}
     thresholds = override(runs[-1].header.thresholds, typed)
-    uuid = None if gpu is None else find_uuid(runs, gpu)
     files.check_targets(filter(None, (html, csv, prometheus, signoff)), filter(None, (*folders, baseline)))
 
     before = load_run(baseline) if baseline else None
     report = judge(
         runs, before, thresholds, {study.name: study.analyse for study in STUDIES}, traced=bool(html)
     )
-    case = build_case(report, runs, uuid) if uuid else None
+    case = None if gpu is None else build_case(report, runs, find_gpu(report, runs, gpu))
     report = case.report if case else report
     outputs.write_files(report, runs, case, html=html, csv=csv, prometheus=prometheus)
     failures = (
@@ -110,5 +114,10 @@ def command(
     elif undrain:
         outputs.show_undrain(report, failures, scheduler)
     else:
-        outputs.show(report, case, None if case else retest_of(report, runs), as_json=as_json)
+        options = [
+            f"--{name.replace('_', '-')} {shell_word(v)}" for name, v in typed.items() if v is not None
+        ]
+        options += [f"--baseline {path_word(baseline)}"] if baseline else []
+        after = FollowUp() if case else follow_up(report, runs, report_command(folders, options))
+        outputs.show(report, case, after, as_json=as_json, full=full)
     raise typer.Exit(exit_code(report.present, strict))

@@ -16,7 +16,8 @@ from fleet.records.errors import UsageError
 def command(
     context: typer.Context,
     plan: Annotated[
-        str | None, typer.Argument(metavar="PLAN", help="A built-in plan (see `fleet plans`) or a YAML file.")
+        str | None,
+        typer.Argument(metavar="[PLAN]", help="A built-in plan (see `fleet plans`) or a YAML file."),
     ] = None,
     out: flags.Out = None,
     resume: Annotated[
@@ -33,6 +34,7 @@ def command(
         bool, typer.Option("--allow-commands", help="Let the plan run the programs that it names.")
     ] = False,
     strict: flags.Strict = False,
+    full: flags.Full = False,
     as_json: flags.Json = False,
     address: flags.Address = None,
     slurm: flags.Slurm = False,
@@ -106,7 +108,9 @@ def command(
         typer.echo(CLOCK_LOCK_WARNING, err=True)
     stopped_by = with_dashboard(work)
     raise typer.Exit(
-        give_verdict(folder, as_json=as_json, strict=strict, stopped_by=stopped_by, address=address)
+        give_verdict(
+            folder, as_json=as_json, full=full, strict=strict, stopped_by=stopped_by, address=address
+        )
     )
 
 

@@ -1,6 +1,5 @@
 """What `run`, `demo` and `watch` share: the dashboard while they work, and the verdict afterwards."""
 
-import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +11,6 @@ from fleet.cli.exits import exit_code
 from fleet.controller.signals import Signals
 from fleet.dashboard.show import show
 from fleet.records.live import Observer
-from fleet.text import plain
 
 
 def with_dashboard(work: Callable[[Observer, Signals], None]) -> int | None:
@@ -26,13 +24,16 @@ def give_verdict(
     folder: Path,
     *,
     as_json: bool,
+    full: bool,
     strict: bool,
     stopped_by: int | None,
     kept: bool = True,
     address: str | None = None,
 ) -> int:
     """Print the report, and return the exit code."""
-    from fleet.report.retest import retest_of
+    from fleet.report.follow_up import FollowUp, follow_up, report_command
+    from fleet.report.overview import print_overview
+    from fleet.report.retest import path_word
     from fleet.report.terminal import print_report
     from fleet.store.layout import Layout
 
@@ -41,14 +42,14 @@ def give_verdict(
         raise typer.Exit(128 + stopped_by)
     run = fleet.load_run(folder)
     report = fleet.analyse(run)
-    retest = retest_of(report, [run], address) if kept else None
+    after = follow_up(report, [run], report_command([folder]), address) if kept else FollowUp()
     if as_json:
         from fleet.report.json_report import to_json
 
-        print(to_json(report, retest=retest), flush=True)
+        print(to_json(report, retest=after.retest), flush=True)
     else:
-        print_report(report, retest=retest)
+        (print_report if full else print_overview)(report, after=after)
     if kept:
-        name = plain(shlex.quote(f"./{folder}" if str(folder).startswith("-") else str(folder)))
-        print(f"\nThe run is in {name}. For charts: fleet report {name} --html report.html", file=sys.stderr)
+        charts = f" For charts: {after.report} --html report.html" if as_json or full else ""
+        print(f"\nThe run is in {path_word(folder)}.{charts}", file=sys.stderr)
     return 128 + stopped_by if stopped_by else exit_code(report, strict)

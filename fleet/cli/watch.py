@@ -24,6 +24,7 @@ def command(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Record into this run folder.")] = None,
     plan: flags.Plan = None,
     strict: flags.Strict = False,
+    full: flags.Full = False,
     as_json: flags.Json = False,
     address: flags.Address = None,
     slurm: flags.Slurm = False,
@@ -44,7 +45,7 @@ def command(
 
     if run:
         live = (duration, out, as_json, address, slurm, jobid, nodes, gpus, chassis, simulate, faults, no_ray)
-        if any(live) or plan:
+        if any(live) or plan or full:
             raise UsageError("With a run folder, `fleet watch` takes only --speed. See also `fleet report`.")
         _replay(run, ClusterOptions(speed=speed).pace)
         return
@@ -52,8 +53,10 @@ def command(
         duration_s = None if duration is None else parse_duration(duration)
     except ValueError as error:
         raise UsageError(f"--duration: {error}") from None
-    if as_json and not (duration_s or out):
-        raise UsageError("--json prints a verdict, which needs --duration or --out.")
+    if (as_json or full) and not (duration_s or out):
+        raise UsageError(
+            f"{'--json' if as_json else '--full'} prints a verdict, which needs --duration or --out."
+        )
     if jobid is not None and not slurm:
         raise UsageError("--jobid only goes with --slurm.")
     job = SlurmOptions(shared=out.parent if out else Path(), jobid=jobid) if slurm else None
@@ -75,7 +78,13 @@ def command(
         if folder is None:
             raise typer.Exit(128 + stopped_by if stopped_by else Exit.INCOMPLETE)  # or all nodes were lost
         code = give_verdict(
-            folder, as_json=as_json, strict=strict, stopped_by=stopped_by, kept=bool(out), address=address
+            folder,
+            as_json=as_json,
+            full=full,
+            strict=strict,
+            stopped_by=stopped_by,
+            kept=bool(out),
+            address=address,
         )
     raise typer.Exit(code)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from fleet.analysis.figures.loads import loads_of
 from fleet.analysis.figures.trials import trials_of
+from fleet.analysis.findings import Place
 from fleet.analysis.norms.scores import peer_rates, scores
 from fleet.analysis.suspects import suspects
 from fleet.analysis.verdicts import GpuVerdict, Report, Verdict
@@ -15,7 +16,7 @@ from fleet.records.inventory import GpuInfo, NodeInfo, all_gpus
 from fleet.records.results import Measurement
 from fleet.report.drain import shell_word
 from fleet.store.reader import Run
-from fleet.text import listed, plain
+from fleet.text import listed, ranges
 
 # These causes may show only when the GPU is compared with its peers.
 _BY_COMPARISON = {"silicon", "memory", "cooling", "stuck-clock", "pcie", "wrong-results", "unknown"}
@@ -61,38 +62,72 @@ def started_s(run: Run) -> float:
     return max((start.time.timestamp() for start in run.header.starts), default=0.0)
 
 
-def find_uuid(runs: Sequence[Run], typed: str) -> str:
-    """Accept any unambiguous start of a UUID, in either letter case, with or without "GPU-"."""
-    known = {_bare(g.uuid): g.uuid for run in runs for g in all_gpus(run.header.inventory) if g.uuid}
-    if not known:
-        raise UsageError("--gpu takes a UUID, and these runs hold none: their source did not record them.")
+def find_gpu(report: Report, runs: Sequence[Run], typed: str) -> str | Place:
+    """Return the UUID of the GPU that `--gpu` names, or its place if its source recorded no UUID.
+
+    This accepts NODE:INDEX, a serial number, or any unambiguous start of a UUID with or without "GPU-".
+    """
+    stored = [gpu for run in runs for gpu in all_gpus(run.header.inventory)]
+    node, _, index = typed.strip().rpartition(":")
+    on_node = [gpu.info for gpu in report.gpus if gpu.info.node == node]
+    if on_node and index.isdecimal() and len(index) < 10:
+        if not (gpu := next((gpu for gpu in on_node if gpu.index == int(index)), None)):
+            indices = ranges(gpu.index for gpu in on_node)
+            raise UsageError(f"--gpu {typed!r}: {node} has no GPU {index}. Its GPUs are {indices}.")
+        # A GPU that is lost gives no UUID, but an earlier run may have read it there.
+        earlier = (one.uuid for one in reversed(stored) if gpu.lost and one.place == gpu.place and one.uuid)
+        return gpu.uuid or next(earlier, None) or gpu.place
     wanted = _bare(typed)
-    starting = [uuid for bare, uuid in known.items() if bare.startswith(wanted)]
-    matches = [known[wanted]] if wanted in known else starting
-    if not wanted or not matches:
-        raise UsageError(f"No GPU's UUID starts with {typed!r}. `fleet report RUN --json` lists them.")
-    if len(matches) > 1:
-        raise UsageError(f"--gpu {typed!r} fits several GPUs: {plain(listed(matches, 3))}. Type more of it.")
-    return matches[0]
+    matches = (
+        [gpu for gpu in stored if gpu.uuid and _bare(gpu.uuid) == wanted]
+        or [gpu for gpu in stored if gpu.serial and _bare(gpu.serial) == wanted]
+        or [gpu for gpu in stored if wanted and _bare(gpu.uuid or "").startswith(wanted)]
+    )
+    found = {gpu.uuid or gpu.place: gpu for gpu in matches}
+    if len(found) == 1:
+        return next(iter(found))
+    if not found and node:
+        nodes = listed(node.info.name for node in report.nodes if node.info.gpus)
+        raise UsageError(f"--gpu {typed!r} is not the NODE:INDEX of a GPU. The nodes are {nodes}.")
+    if not found:
+        example = f", such as {report.gpus[0].info.node}:{report.gpus[0].info.index}" if report.gpus else ""
+        raise UsageError(
+            f"No GPU's UUID starts with {typed!r}, and no GPU has that serial number. "
+            f"--gpu also takes NODE:INDEX{example}."
+        )
+    now = {gpu.info.uuid or gpu.info.place: gpu.info for gpu in report.gpus}
+    choices = listed(shell_word("{}:{}".format(*now.get(key, gpu).place)) for key, gpu in found.items())
+    if all(_bare(gpu.serial or "") == wanted for gpu in found.values()):  # the two GPUs of a GB200 board
+        raise UsageError(
+            f"{len(found)} GPUs share the serial number {typed!r}: {choices}. Give --gpu one of these."
+        )
+    raise UsageError(f"--gpu {typed!r} fits several GPUs: {choices}. Give one of these, or more of the UUID.")
 
 
-def build_case(report: Report, runs: Sequence[Run], uuid: str) -> GpuCase:
+def build_case(report: Report, runs: Sequence[Run], which: str | Place) -> GpuCase:
+    """`which` is the GPU's UUID, or the place of one that has none."""
     history: list[GpuInRun] = []
     known: dict[Fact, object] = {}  # each fact's latest value, since a log or a watch records only a few
     for run in sorted(runs, key=started_s):
         for node in run.header.inventory:
-            for gpu in (gpu for gpu in node.gpus if gpu.uuid == uuid):
-                events = tuple(event for event in run.event_records if event.uuid == uuid)
+            for gpu in (gpu for gpu in node.gpus if _key(gpu) == which):
+                events = tuple(event for event in run.event_records if _key(event) == which)
                 readings = tuple(_readings(run, gpu))
                 facts = _facts(node, gpu, readings)
                 history.append(GpuInRun(run, node, gpu, readings, events, _changes(known, facts)))
                 known |= facts
+    if not history:
+        raise UsageError("--gpu: this GPU has no UUID to follow it by. Give only the run that holds it.")
     last = history[-1].gpu
-    verdict = next((gpu for gpu in report.gpus if gpu.info.uuid == uuid), None)
+    verdict = next((gpu for gpu in report.gpus if _key(gpu.info) == which), None)
     if verdict is None:  # a later run found it lost, and so could not read its UUID
         verdict = replace(next(gpu for gpu in report.gpus if gpu.info.name == last.name), info=last)
     alone = _alone(report, verdict)
     return GpuCase(alone, tuple(history), _command(history, alone))
+
+
+def _key(one: GpuInfo | Event | Measurement) -> object:
+    return one.uuid or (one.node, one.index)
 
 
 def _bare(uuid: str) -> str:
@@ -113,7 +148,7 @@ def _alone(report: Report, gpu: GpuVerdict) -> Report:
         results=results,
         variation=(),
         peer_rates=tuple(rate for rate in report.peer_rates if rate.place == gpu.info.place),
-        stragglers=tuple(one for one in report.stragglers if one.info.uuid == gpu.info.uuid),
+        stragglers=tuple(one for one in report.stragglers if one.info.place == gpu.info.place),
     )
 
 
@@ -126,7 +161,9 @@ def _readings(run: Run, gpu: GpuInfo) -> Iterator[CaseReading]:
     normal |= {rate.load: rate.normal for rate in rates if rate.place == gpu.place}
     for load in loads_of((trial.row for trial in trials), all_gpus(run.header.inventory)):
         yield from (
-            CaseReading(load.label, row, normal.get(load.label)) for row in load.rows if row.uuid == gpu.uuid
+            CaseReading(load.label, row, normal.get(load.label))
+            for row in load.rows
+            if _key(row) == _key(gpu)
         )
 
 
@@ -159,7 +196,7 @@ def _command(history: Sequence[GpuInRun], report: Report) -> str:
     header = max(loaded, key=lambda seen: _shows_trouble(seen, report)).run.header if loaded else None
     words = ["fleet", "run", _plan(header), "--nodes", history[-1].node.name]
     if not _needs_peers(report, header):
-        words += ["--gpus", str(gpu.info.uuid)]
+        words += ["--gpus", gpu.info.uuid or str(gpu.info.index)]
     if header and any(workload.external for workload in header.workloads.values()):
         words.append("--allow-commands")
     options = (header or history[-1].run.header).options

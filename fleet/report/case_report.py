@@ -6,9 +6,11 @@ from fleet.grouping import grouped
 from fleet.report import summary
 from fleet.report.case import GpuCase, started_s
 from fleet.report.drawing import Sheet
+from fleet.report.finding_groups import finding_groups
+from fleet.report.follow_up import FollowUp
 from fleet.report.tables import delivered
 from fleet.report.tables.gaps import gap_sections
-from fleet.report.terminal import print_findings
+from fleet.report.what_to_do import print_findings
 from fleet.sections import SIMULATED, Paragraph, Section, Table, table
 from fleet.text import figure, fixed, utc_minute
 
@@ -17,13 +19,13 @@ EVENT_ROWS = 20
 TREND_ROWS = 400
 
 
-def print_case(case: GpuCase, console: Console | None = None) -> None:
-    sheet = Sheet(console)
+def print_case(case: GpuCase, console: Console | None = None, full: bool = False) -> None:
+    sheet = Sheet(console, every_row=full)
     sheet.line(f"{case.gpu.info.name}, {summary.source_word(case.report)}", "bold", case.gpu.verdict.upper())
     if case.report.source == "simulated":
         sheet.blocks(Paragraph(SIMULATED, "warning"))
     sheet.blocks(_identity(case))
-    print_findings(sheet, "Evidence", summary.findings(case.report))
+    print_findings(sheet, "Evidence", finding_groups(summary.findings(case.report)), {}, FollowUp())
     sheet.sections(gap_sections("Errors and gaps", case.report.results))
     sheet.blocks(*delivered.each_load(case.report.loads), _events(case))
     sheet.heading("To reproduce")

@@ -9,7 +9,10 @@ from fleet.documents import Document, to_json
 from fleet.records.header import Source
 from fleet.records.inventory import GpuInfo
 from fleet.report.drawing import STYLES, Sheet
+from fleet.report.finding_groups import finding_groups
 from fleet.report.json_parts import CHECKS, FINDING, GPU_INVENTORY, NODE_INVENTORY
+from fleet.report.summary import PlacedFinding
+from fleet.report.what_to_do import print_group
 from fleet.sections import Paragraph, Row, table
 from fleet.text import counted, fixed, plain
 
@@ -76,9 +79,12 @@ def print_checkup(result: Checkup, simulated: bool) -> None:
     extent = f"{counted(len(result.gpus), 'GPU')} on {counted(len(result.nodes), 'node')}"
     verdict, source = result.verdict.upper(), "SIMULATED " if simulated else ""
     sheet.line(f"{source}{verdict}: {extent}, checked with no load", STYLES[verdict])
-    for finding in result.findings:
-        sheet.console.print()
-        sheet.line(f"[{finding.cause}] {finding.message} {finding.action}", tag=finding.severity.upper())
+    placed = [PlacedFinding(node.info.name, None, f) for node in result.nodes for f in node.findings]
+    placed += [PlacedFinding(gpu.info.node, gpu.info.index, f) for gpu in result.gpus for f in gpu.findings]
+    nodes = {node.info.name: node.info for node in result.nodes}
+    for group in finding_groups(placed):
+        sheet.blank()
+        print_group(sheet, group, nodes)
     for node in result.nodes:
         note = f"{node.info.name} cannot run loads: {node.info.cannot_load}" if node.info.cannot_load else ""
         rows = map(_row, node.info.gpus if len(result.nodes) <= _MOST_LISTED else ())

@@ -11,11 +11,12 @@ from fleet.report.case import GpuCase, started_s
 from fleet.report.case_report import print_case
 from fleet.report.csv_report import to_csv
 from fleet.report.drain import doubtful_names, drain_lines, drain_reasons, undrain_lines
+from fleet.report.follow_up import FollowUp
 from fleet.report.json_report import to_json
+from fleet.report.overview import print_overview
 from fleet.report.page.html import to_html
 from fleet.report.prometheus import to_prometheus
 from fleet.report.repairs import EarlierFailure
-from fleet.report.retest import Retest
 from fleet.report.summary import headline, source_word
 from fleet.report.terminal import print_report
 from fleet.store.reader import Run
@@ -41,13 +42,13 @@ def write_files(
         write(html, to_html(report, runs, case))
 
 
-def show(report: Report, case: GpuCase | None, retest: Retest | None, *, as_json: bool) -> None:
+def show(report: Report, case: GpuCase | None, after: FollowUp, *, as_json: bool, full: bool) -> None:
     if as_json:
-        print(to_json(report, case, retest=retest))
+        print(to_json(report, case, retest=after.retest), flush=True)
     elif case:
-        print_case(case)
+        print_case(case, full=full)
     else:
-        print_report(report, retest=retest)
+        (print_report if full else print_overview)(report, after=after)
 
 
 def show_drain(report: Report, scheduler: str) -> None:

@@ -1,10 +1,12 @@
 """The one command that retests what failed, with healthy partners where a link or a comparison needs them."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from fleet.analysis.rules.presence import NODE_LOST
 from fleet.analysis.verdicts import NodeVerdict, Report, RetestNeed
 from fleet.grouping import grouped
 from fleet.importers.measurements import NO_NODE
@@ -12,6 +14,7 @@ from fleet.planning.loading import built_in_plans, load_plan
 from fleet.planning.plan import Plan
 from fleet.records.errors import UsageError
 from fleet.records.header import Header
+from fleet.records.inventory import NodeInfo
 from fleet.records.settings import is_changed
 from fleet.records.steps import describe
 from fleet.report.drain import SCHEDULERS, shell_word
@@ -67,16 +70,9 @@ def retest_of(report: Report, runs: Sequence[Run], address: str | None = None) -
     cluster = ""
     if report.source == "simulated":
         words += _simulation({name: latest[name] for name in (*targets, *partners)})
-    elif address:
-        words += ["--address", address]
-    elif len(nodes) == 1:
-        advice.append(f"Run it on {nodes[0]}.")
-    elif any(named[name].info.gpus_granted for name in nodes):
-        words.append("--slurm")
-        advice.append("Run it in an allocation of these nodes.")
     else:
-        cluster = ' --address "${FLEET_ADDRESS:?}"'
-        advice.append("Set FLEET_ADDRESS to the HOST:PORT of a cluster with these nodes.")
+        cluster, where = _way_to([named[name].info for name in nodes], address)
+        advice += filter(None, [where])
     wrong = [g.info.place for g in report.present.gpus if g.checks["results"].status == "fail"]
     if wrong:
         advice.append(f"No retest clears the wrong results of {places(wrong)}.")
@@ -88,12 +84,51 @@ def retest_of(report: Report, runs: Sequence[Run], address: str | None = None) -
     )
 
 
+def resume_of(report: Report, run: Run, address: str | None = None) -> list[Paragraph]:
+    """Return a sentence, and the command that measures what this run lacks, if a resume can do that."""
+    lost = any(f.rule == NODE_LOST.id for node in report.nodes for f in node.findings)
+    skipped = run.header.options.get("skip_clock_changes")
+    skipped = skipped and not any(is_changed(row.params) for row in report.results)
+    if not (lost or skipped or not run.complete) or not (plan := _stored_plan(run.header)):
+        return []
+    unfinished = lost or not run.complete
+    if not (unfinished or plan.changes_settings):
+        return []
+    words = ["fleet", "run", "--resume", path_word(_nearby(run.path))]
+    words += ["--allow-clock-changes"] if plan.changes_settings and not (unfinished and skipped) else []
+    words += ["--allow-commands"] if plan.runs_commands else []
+    simulated = run.source == "simulated"
+    cluster, where = (" --no-ray", "") if simulated else _way_to(run.header.inventory, address)
+    what = "measures what is missing" if unfinished else "adds the phases that set clocks or power limits"
+    sentence = f"This resumes the run, and {what}. {where}".rstrip()
+    return [Paragraph(sentence), Paragraph(" ".join(words) + cluster, "command")]
+
+
+def path_word(path: Path) -> str:
+    """Quote a path for a shell, so that no command takes it for an option."""
+    return plain(shlex.quote(f"./{path}" if str(path).startswith("-") else str(path)))
+
+
+def _way_to(nodes: Sequence[NodeInfo], address: str | None) -> tuple[str, str]:
+    """Return the end of a command that reaches these nodes, and a sentence on where to run it."""
+    if address:
+        return f" --address {shell_word(address)}", ""
+    if len(nodes) == 1:
+        return "", f"Run it on {nodes[0].name}."
+    if any(node.gpus_granted for node in nodes):
+        return " --slurm", "Run it in an allocation of these nodes."
+    return (
+        ' --address "${FLEET_ADDRESS:?}"',
+        "Set FLEET_ADDRESS to the HOST:PORT of a cluster with these nodes.",
+    )
+
+
 def retest_section(retest: Retest | None) -> Section:
     if retest is None:
         return Section("retest", "", [])
     beside = f", beside the healthy {listed(retest.partners)}" if retest.partners else ""
     sentences = [f"After the remedies, this retests {listed(retest.nodes)}{beside}.", *retest.advice]
-    afterwards = Paragraph("Then give `fleet report` the earlier runs and the new one.", "note")
+    afterwards = Paragraph("Then report on the earlier runs and the new one together.", "note")
     blocks = [Paragraph(" ".join(sentences)), Paragraph(retest.command, "command"), afterwards]
     return Section("retest", "To retest", blocks)
 
@@ -201,10 +236,13 @@ def _gpus(needs: Sequence[RetestNeed], nodes: Sequence[NodeVerdict], latest: dic
 
 def _new_folder(parent: Path) -> str:
     folder = next(path for number in count(1) if not (path := parent / f"retest-{number}").exists())
-    nearby = folder.is_relative_to(Path.cwd()) and not str(folder.relative_to(Path.cwd())).startswith(
-        ("-", "~")
-    )
-    return str(folder.relative_to(Path.cwd()) if nearby else folder)
+    return str(_nearby(folder))
+
+
+def _nearby(folder: Path) -> Path:
+    """Return the path from the working directory, if it lies below that."""
+    below = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    return folder if str(below).startswith(("-", "~")) else below
 
 
 def _simulation(headers: dict[str, Header]) -> Iterator[str]:

@@ -1,7 +1,6 @@
-"""The report in a terminal: the verdict and what to do, and then the evidence."""
+"""The whole report in a terminal, for `--full`: the verdict and what to do, and then the evidence."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from rich.console import Console
 
@@ -9,30 +8,33 @@ from fleet.analysis.verdicts import Report
 from fleet.grouping import grouped
 from fleet.report import summary
 from fleet.report.drawing import Sheet
-from fleet.report.retest import Retest, retest_section
+from fleet.report.finding_groups import finding_groups
+from fleet.report.follow_up import FollowUp
+from fleet.report.retest import retest_section
 from fleet.report.summary import PlacedFinding
 from fleet.report.tables import checks, delivered, fleet, links
 from fleet.report.tables.gaps import gap_sections
 from fleet.report.tables.replaced import removed_section
+from fleet.report.what_to_do import TITLE, print_findings
 from fleet.sections import SIMULATED, Block, Paragraph, Section, bullets
 from fleet.studies.catalogue import study_sections
 from fleet.text import counted, listed, places
 
-# These keep a report on any fleet to a few hundred lines. The page and the JSON leave nothing out.
-FINDINGS_IN_FULL = 24  # beyond this, a few of each cause are printed and the rest are named
-FINDINGS_PER_CAUSE = 4
+# Beyond these, the GPUs' figures are summed up. The page, the CSV and the JSON have each of them.
 GPU_LINES_IN_FULL = 160  # 16 GPUs under 10 loads
 GPUS_SIDE_BY_SIDE = 16
 
-TAG_COLUMNS = 6
 
-
-def print_report(report: Report, console: Console | None = None, retest: Retest | None = None) -> None:
-    sheet, removed, report = Sheet(console), removed_section(report), report.present
-    findings = summary.findings(report)
+def print_report(
+    report: Report, console: Console | None = None, after: FollowUp | None = None, read: Sequence[str] = ()
+) -> None:
+    """`read` has an import's sentences on its files."""
+    sheet, removed, report = Sheet(console, every_row=True), removed_section(report), report.present
+    findings, after = summary.findings(report), after or FollowUp()
+    groups, nodes = finding_groups(findings), {node.info.name: node.info for node in report.nodes}
     _verdict(sheet, report)
     sheet.line(summary.hardware(report), "dim")
-    print_findings(sheet, "What to do", [one for one in findings if one.finding.severity != "info"])
+    print_findings(sheet, TITLE, [one for one in groups if one.severity != "info"], nodes, after)
     sheet.blocks(fleet.suspects(report), checks.matrix(report.gpus, report.nodes))
     sheet.sections([removed])
     not_wrong = [row for row in report.results if row.trouble != "wrong-results"]
@@ -42,33 +44,13 @@ def print_report(report: Report, console: Console | None = None, retest: Retest 
     sheet.blocks(*_links(report, sheet.console.width), *links.by_size(report)[:6], *fleet.variation(report))
     sheet.blocks(fleet.node_ranking(report))
     sheet.sections(study_sections(report, page=False, last=True))
-    for_information = [one for one in findings if one.finding.severity == "info"]
-    print_findings(sheet, "For information", for_information, in_full=FINDINGS_PER_CAUSE, per_cause=2)
-    sheet.sections([bullets("Notes", report.notes), retest_section(retest)])
-    sheet.console.print()
+    print_findings(sheet, "For information", [one for one in groups if one.severity == "info"], nodes, after)
+    files = Section("", "Files", [Paragraph(sentence) for sentence in read])
+    notes = bullets("Notes", report.notes, len(report.notes))
+    sheet.sections([notes, files, Section("", "To go on", after.resume), retest_section(after.retest)])
+    sheet.blank()
     _recap(sheet, findings)
     _verdict(sheet, report)  # again, since the first has scrolled away by now
-
-
-def print_findings(
-    sheet: Sheet,
-    title: str,
-    findings: Sequence[PlacedFinding],
-    in_full: int = FINDINGS_IN_FULL,
-    per_cause: int = FINDINGS_PER_CAUSE,
-) -> None:
-    if findings:
-        sheet.heading(title)
-    for (severity, cause), alike in summary.by_severity_and_cause(findings).items():
-        shown = alike if len(findings) <= in_full or len(alike) <= per_cause + 1 else alike[:per_cause]
-        for action, own in grouped(shown, lambda one: one.finding.action).items():
-            for one in own:
-                sheet.line(f"[{cause}] {one.finding.message}", tag=severity.upper())
-            if action:
-                sheet.line(action, "" if severity == "info" else "bold", indent=TAG_COLUMNS)
-        if rest := alike[len(shown) :]:
-            where = places(((one.node, one.index) for one in rest), 4 if severity == "info" else 24)
-            sheet.line(f"[{cause}] {len(rest):,} more of this cause: {where}.", tag=severity.upper())
 
 
 def _recap(sheet: Sheet, findings: Sequence[PlacedFinding]) -> None:
@@ -94,7 +76,7 @@ def _delivered(report: Report) -> Section:
     blocks: list[Block] = []
     if gpus > 1 and sum(len(load.rows) for load in loads) <= GPU_LINES_IN_FULL:
         mixed = len({load.model for load in loads}) > 1
-        blocks += (replace(delivered.each_gpu(load, mixed), most_rows=GPU_LINES_IN_FULL) for load in loads)
+        blocks += (delivered.each_gpu(load, mixed) for load in loads)
     else:
         blocks += delivered.each_load(loads)
         if gpus > 1:

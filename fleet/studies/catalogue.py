@@ -13,10 +13,11 @@ from fleet.studies.commands import COMMANDS
 from fleet.studies.dgx.sections import DGX_STUDY
 from fleet.studies.energy.sections import ENERGY
 from fleet.studies.gemm.tables import GEMM
+from fleet.studies.integrity import INTEGRITY
 from fleet.studies.models import MODELS
 from fleet.studies.thermal import THERMAL
 
-STUDIES = (COMMANDS, GEMM, ARCHITECTURE, MODELS, DGX_STUDY, ENERGY, THERMAL, CHASSIS)
+STUDIES = (COMMANDS, INTEGRITY, GEMM, ARCHITECTURE, MODELS, DGX_STUDY, ENERGY, THERMAL, CHASSIS)
 
 
 def analyse(

@@ -8,7 +8,7 @@ import fleet
 from fleet import analyse
 from fleet.records.errors import UsageError
 from fleet.records.events import Event
-from fleet.report.case import build_case, find_uuid
+from fleet.report.case import build_case, find_gpu
 from fleet.report.case_report import print_case
 from fleet.report.json_report import to_json
 from fleet.report.page.data import page_data
@@ -114,12 +114,36 @@ def test_a_simulated_case_is_reproduced_on_the_simulator(tmp_path):
     assert "SIMULATED" in printed(case, show=print_case).splitlines()[0]
 
 
-def test_a_prefix_will_do_unless_it_is_ambiguous(case):
-    runs = [seen.run for seen in case.history]
-    assert {find_uuid(runs, typed) for typed in (UUID, "gpu-01", "01-A ")} == {UUID}
-    for typed, message in (("GPU-0", "fits several GPUs"), ("GPU-9", "No GPU's UUID"), ("", "No GPU's UUID")):
+def test_a_gpu_is_named_by_its_present_place_its_serial_number_or_the_start_of_its_uuid(case):
+    runs, report = [seen.run for seen in case.history], report_of([case.history[-1].node])
+    assert {find_gpu(report, runs, typed) for typed in (UUID, "gpu-01", "01-A ", "a:2", "165001")} == {UUID}
+    for typed, message in (
+        ("GPU-0", "fits several GPUs: a:0, a:2, a:1 and a:3"),
+        ("GPU-9", "No GPU's UUID starts"),
+        ("", "No GPU's UUID starts"),
+        ("16500", "no GPU has that serial number"),
+        ("a:4", "Its GPUs are 0-3"),
+        ("b:0", "The nodes are a"),
+        ("a:x", "is not the NODE:INDEX"),
+    ):
         with pytest.raises(UsageError, match=message):
-            find_uuid(runs, typed)
+            find_gpu(report, runs, typed)
+
+
+def test_a_serial_number_that_two_gpus_share_names_both(tmp_path):
+    tray = node_info("tray", 2, serial="1654")
+    with pytest.raises(UsageError, match="2 GPUs share the serial number '1654': tray:0 and tray:1"):
+        find_gpu(report_of([tray]), [store(tmp_path, [tray], telemetry=None)], "1654")
+
+
+def test_a_gpu_without_a_uuid_has_a_case_of_its_own_results(tmp_path):
+    node = node_info("[::1]:9400", 4)
+    node = replace(node, gpus=tuple(replace(gpu, uuid=None) for gpu in node.gpus))
+    run = store(tmp_path, [node], [row(gpu, 50.0 + gpu.index) for gpu in node.gpus], telemetry=None)
+    report = analyse(run)
+    case = build_case(report, [run], find_gpu(report, [run], "[::1]:9400:2"))
+    assert [reading.row.value for reading in case.history[0].readings] == [52.0]
+    assert case.command.endswith("--gpus 2")
 
 
 @pytest.mark.parametrize("name", HOSTILE)

@@ -84,15 +84,16 @@ def test_a_wrong_answer_is_marked_beside_its_rate():
     assert "a GPU 1 50.00 51.25 1410 97.5% 400 1.20 125 WRONG" in lines_of(printed(report_of([A], rows=rows)))
 
 
-def test_a_superpod_is_summed_up_even_if_all_of_it_fails():
-    nodes = [node_info(f"dgx-{n:03}") for n in range(140)]
-    every = {(node.name, index) for node in nodes for index in range(8)}
-    rows = many_loads(nodes, 8) + [link for node in nodes[:5] for link in link_rows(node)]
-    rows += [gap(gpu, "skipped", f"{gpu.name} is busy") for node in nodes for gpu in node.gpus]
-    text = printed(report_of(nodes, every, rows))
-    assert len(text.splitlines()) < 200
+def test_no_finding_gap_note_or_node_is_left_out():
+    nodes = [node_info(f"dgx-{n:03}", 2) for n in range(30)]
+    gpus = [gpu for node in nodes for gpu in node.gpus]
+    rows = many_loads(nodes, 3) + [gap(gpu, "skipped", f"{gpu.name} is busy") for gpu in gpus]
+    notes = tuple(f"Note {n}." for n in range(20))
+    text = printed(report_of(nodes, {gpu.place for gpu in gpus}, rows, notes=notes))
     assert max(map(len, text.splitlines())) <= 80
-    assert "1,116 more of this cause" in text
+    assert text.count("is 20% below its peers.") == text.count("is busy") == 60
+    assert text.count("Replace the GPU.") == 1
+    assert "Note 19." in text and "1 dgx-000 FAIL 80.0% 0 70 silicon" in lines_of(text)
 
 
 def test_matrix_curve_variation_heat_ranking_and_stragglers():

@@ -2,10 +2,7 @@
 
 from fleet.analysis.findings import Action
 
-REPLACE = Action(
-    "replace",
-    "Drain the node and have the GPU replaced; `fleet report --gpu UUID` gives the case for the claim.",
-)
+REPLACE = Action("replace", "Drain the node and have the GPU replaced.")
 POWER_CYCLE = Action(
     "reboot", "Drain the node and power-cycle it. If the fault recurs, have the GPU replaced."
 )
@@ -19,8 +16,9 @@ POWER_LIMIT = Action(
 )
 CLOCK = Action(
     "configure",
-    "Undo any clock setting (nvidia-smi -rgc and -rac, or `fleet restore`). If it stays, reset the GPU. "
-    "If the clock is your site's, say so in the plan, as expect: {{sm_clock_mhz: ...}}.",
+    "Undo any clock setting (nvidia-smi -rgc and nvidia-smi -rac, or `fleet restore`). "
+    "If it stays, reset the GPU. If the clock is your site's, say so in the plan, "
+    "as expect: {{sm_clock_mhz: ...}}.",
 )
 PCIE = Action("reboot", "Power-cycle the node. If the link stays slow, have the GPU or its riser reseated.")
 NVLINK = Action(

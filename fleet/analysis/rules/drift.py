@@ -13,10 +13,10 @@ from fleet.analysis.rules import actions
 from fleet.grouping import grouped, median_of
 from fleet.text import counted, listed
 
-WATCH = Action("none", "Keep running the same plan; `fleet history` shows whether it goes on.")
+WATCH = Action("none", "Keep running the same plan; the history shows whether it goes on.")
 RETEST = Action(
     "retest",
-    "Reset the GPU and run the same plan again. If the loss stays, give the vendor `fleet history --html`.",
+    "Reset the GPU and run the same plan again. If the loss stays, give the vendor the page from --html.",
 )
 NODE_PARTS = Action(
     "retest", "Check the node's power supplies, cooling and settings, and run the plan again."

@@ -22,7 +22,7 @@ NODE_LOST = Rule(
     "lost",
     "warn",
     "was lost during the run: {reason}.",
-    Action("retest", "Find out why (power, network, the BMC's log), then go on with `fleet run --resume`."),
+    Action("retest", "Find out why (power, network, the BMC's log), then resume the run."),
 )
 DRIVER_BROKEN = Rule(
     "driver-broken",

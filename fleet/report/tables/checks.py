@@ -1,5 +1,6 @@
 """The matrix of what was checked."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from fleet.analysis.checks import GPU_CHECKS, CheckResult
@@ -7,9 +8,10 @@ from fleet.analysis.findings import Place
 from fleet.analysis.verdicts import GpuVerdict, NodeVerdict
 from fleet.grouping import grouped
 from fleet.sections import LIST_ROWS, Table, table
-from fleet.text import counted, listed, places
+from fleet.text import MISSING, counted, listed, places
 
 _CELLS = {"pass": "pass", "warn": "WARN", "fail": "FAIL", "untested": "--", "not-applicable": "n/a"}
+_OUTCOMES = {"fail": "FAIL", "warn": "WARN", "untested": "untested", "pass": "pass", "not-applicable": "n/a"}
 _MOST_NAMED = 2  # nodes in the name of a row
 
 Checks = Mapping[str, CheckResult]
@@ -30,6 +32,28 @@ def matrix(gpus: Sequence[GpuVerdict], nodes: Sequence[NodeVerdict]) -> Table:
     for who, checks in _alike([((node.info.name, None), node.checks) for node in nodes], "node")[:LIST_ROWS]:
         sentences.append(f"For {who}: {', '.join(f'{name} {one.status}' for name, one in checks.items())}.")
     return table("What was checked", rows, ["GPU"], " ".join(sentences), LIST_ROWS)
+
+
+def tally(gpus: Sequence[GpuVerdict], nodes: Sequence[NodeVerdict]) -> Table:
+    """Count the GPUs with each outcome of each check. This has five rows at most, for any fleet."""
+    counts = Counter((name, one.status) for gpu in gpus for name, one in gpu.checks.items())
+    rows = [
+        {"GPUs": word} | {name: str(counts[name, status] or MISSING) for name in GPU_CHECKS}
+        for status, word in _OUTCOMES.items()
+        if any(counts[name, status] for name in GPU_CHECKS)
+    ]
+    of_nodes = grouped(
+        ((name, one.status) for n in nodes for name, one in n.checks.items()), lambda one: one[0]
+    )
+    parts = []
+    for name, own in of_nodes.items():
+        found = Counter(status for _, status in own)
+        each = (
+            f"{found[s]:,} {word}" if len(found) > 1 else word for s, word in _OUTCOMES.items() if found[s]
+        )
+        parts.append(f"{name} {', '.join(each)}")
+    note = f"{'Nodes' if len(nodes) > 1 else 'Node'}: {'; '.join(parts)}." if parts else ""
+    return table("What was checked", rows, ["GPUs"], note)
 
 
 def untested(gpus: Sequence[GpuVerdict]) -> Table:

@@ -1,13 +1,16 @@
 """What each GPU delivered: rate, clock, share of the peak, power, energy and rate per watt."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fleet.analysis.figures.loads import LoadResults
 from fleet.analysis.verdicts import Report
 from fleet.grouping import grouped
 from fleet.records.results import Measurement
-from fleet.sections import Table, table
+from fleet.sections import Row, Table, table
 from fleet.text import MISSING, counted, figure, fixed, percent, places
+
+GPUS_IN_A_LINE = 8
 
 
 def legend(loads: Sequence[LoadResults]) -> str:
@@ -77,6 +80,34 @@ def side_by_side(loads: Sequence[LoadResults], per_table: int) -> list[Table]:
             ]
             tables.append(table(f"Sustained rates on {node}", rows, words=["load"]))
     return tables
+
+
+def in_brief(report: Report) -> Table:
+    """Return one table with a line for each load: of one GPU, of each GPU of a small node, or their range."""
+    loads = report.loads
+    gpus = {(row.node, row.index) for load in loads for row in load.rows}
+    mixed = len({load.model for load in loads}) > 1
+    if len(gpus) == 1:
+        return replace(each_load(loads)[0], title="What the GPU delivered")
+    indices = sorted(index for _, index in gpus if index is not None)
+    one_by_one = len(report.nodes) == 1 and len(indices) == len(gpus) <= GPUS_IN_A_LINE
+    rows: list[Row] = []
+    for load in loads:
+        row = {
+            "load": f"{load.label} on {load.model}" if mixed and load.model else load.label,
+            "unit": load.unit,
+        }
+        if one_by_one:
+            rates = {one.index: mark(one) or figure(one.value) for one in load.rows}
+            rows.append(row | {f"GPU {index}": rates.get(index, MISSING) for index in indices})
+            continue
+        sign = -1 if load.rows[0].better == "lower" else 1
+        worst = min(load.rows, key=lambda one: (one.status == "ok", sign * (one.value or 0)))
+        row |= {"median": figure(load.typical.value), "of peak": percent(load.typical.share_of_peak)}
+        if load.judged or mark(worst):
+            row |= {"worst": mark(worst) or figure(worst.value), "on": places([(worst.node, worst.index)])}
+        rows.append(row)
+    return table(f"What {'each GPU' if one_by_one else 'the GPUs'} delivered", rows, ["load", "unit", "on"])
 
 
 def slowest(report: Report) -> Table:

@@ -17,7 +17,7 @@ def variation(report: Report) -> list[Table]:
     tables = []
     for model, own in by_model.items():
         title = "Variation between GPUs" + (f", {model}" if model and len(by_model) > 1 else "")
-        note = f"{_widest(own)}A percentage is how far the highest GPU lies above the lowest."
+        note = f"{widest_power_spread(own)}A percentage is how far the highest GPU lies above the lowest."
         tables.append(table(title, map(_variation_row, own), ["load", "time throttled"], note))
     return tables
 
@@ -33,7 +33,7 @@ def _variation_row(load: Variation) -> Row:
     }
 
 
-def _widest(loads: Sequence[Variation]) -> str:
+def widest_power_spread(loads: Sequence[Variation]) -> str:
     """Return a sentence on the largest difference in power within one node, if there is any."""
     shares = [(one.node_power_w.share or 0, label(one)) for one in loads if one.node_power_w and one.rate]
     share, name = max(shares, default=(0, ""))

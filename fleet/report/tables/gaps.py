@@ -5,18 +5,25 @@ from collections.abc import Iterable, Sequence
 from fleet.analysis.figures.loads import label
 from fleet.grouping import grouped
 from fleet.records.results import Measurement
-from fleet.sections import Paragraph, Section, Table, bullets, shortened, table
+from fleet.sections import Paragraph, Section, Table, bullets, table
 from fleet.text import listed, places
 
 _COLUMNS = ("", "loads", "where", "reason")
 _SENTENCE = "{loads} on {where}: {reason}"
 
 
+def missed(results: Sequence[Measurement]) -> list[Paragraph]:
+    """Return the errors and skips as sentences for the terminal."""
+    return [Paragraph(_SENTENCE.format_map(gap), tag=gap[""]) for gap in _gaps(results, "error", "skipped")]
+
+
 def gap_sections(title: str, results: Sequence[Measurement]) -> list[Section]:
-    """Return the errors and skips, and then the loads that do not apply, as sentences for the terminal."""
-    missed = [Paragraph(_SENTENCE.format_map(gap), tag=gap[""]) for gap in _gaps(results, "error", "skipped")]
-    not_applicable = map(_SENTENCE.format_map, _gaps(results, "not-applicable"))
-    return [Section("", title, shortened(missed)), bullets("Not applicable", not_applicable)]
+    """Return the errors and skips, and then the loads that do not apply."""
+    not_applicable = [_SENTENCE.format_map(gap) for gap in _gaps(results, "not-applicable")]
+    return [
+        Section("", title, missed(results)),
+        bullets("Not applicable", not_applicable, len(not_applicable)),
+    ]
 
 
 def gap_table(title: str, results: Sequence[Measurement], *statuses: str) -> Table:
