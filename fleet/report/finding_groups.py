@@ -51,8 +51,11 @@ class FindingGroup:
 
     @property
     def where(self) -> str:
-        """Such as "dgx-1 GPU 0-7", or "40 GPUs (dgx-1 GPU 0-7; dgx-2 GPU 5 and 7 more nodes)"."""
-        named = places(((one.node, one.index) for one in self.members), NODES_NAMED)
+        return self.naming(NODES_NAMED)
+
+    def naming(self, most_nodes: int) -> str:
+        """Return "dgx-1 GPU 0-7", or "40 GPUs (dgx-1 GPU 0-7; dgx-2 GPU 5 and 7 more nodes)"."""
+        named = places(((one.node, one.index) for one in self.members), most_nodes)
         if len(self.by_node) == 1:
             return named
         return f"{counted(len(self.members), 'node' if self.members[0].index is None else 'GPU')} ({named})"
@@ -63,11 +66,14 @@ class FindingGroup:
 
     @property
     def message(self) -> str:
+        return self.message_about(self.where)
+
+    def message_about(self, where: str) -> str:
         if len(self.members) == 1:
             return self.first.message
         if self.same_evidence and self.first.statement:
-            return f"{self.where}: each {self.first.statement}"
-        return f"{self.where}. For example, {self.first.message}"
+            return f"{where}: each {self.first.statement}"
+        return f"{where}. For example, {self.first.message}"
 
     def actions(self, nodes: Mapping[str, NodeInfo]) -> dict[str, list[str]]:
         """Return each wording of the action with the nodes that it is for. Only commands make them differ."""

@@ -24,6 +24,10 @@ TAG_COLUMNS = 6
 MESSAGE_ROWS = (6, 3, 2)
 ACTION_ROWS = 10
 
+# Where there is room, a finding names more of its nodes.
+MOST_NODES_NAMED = 12
+LONGEST_PLACES = 320  # characters
+
 _NOUNS = {"fail": "failure", "warn": "warning", "info": "finding"}
 _FINAL_COMMAND = re.compile(rf"(?<=:) ({COMMAND.pattern})\.(?: |$)")
 
@@ -89,12 +93,16 @@ def _in_brief(group: FindingGroup) -> str:
     remedy = "" if group.first.remedy == "none" else f": {group.first.remedy}"
     subject = "It" if len(group.members) == 1 else "One"
     evidence = f"{subject} {group.first.statement}" if group.first.statement else group.first.message
-    return f"[{group.cause}] {group.where}{remedy}. {evidence}"
+    return f"[{group.cause}] {group.naming(1)}{remedy}. {evidence}"
 
 
 def _with_action(sheet: Sheet, group: FindingGroup, nodes: Nodes, after: FollowUp, message_rows: int) -> None:
-    most_rows = message_rows + (len(group.members) > 1)
-    sheet.line(f"[{group.cause}] {group.message}", tag=group.severity.upper(), most_rows=most_rows)
+    where = group.naming(MOST_NODES_NAMED if message_rows == MESSAGE_ROWS[0] else NODES_NAMED)
+    where = where if len(where) <= LONGEST_PLACES else group.naming(1)
+    most_rows = message_rows + (len(group.members) > 1) + len(where) // sheet.console.width
+    sheet.line(
+        f"[{group.cause}] {group.message_about(where)}", tag=group.severity.upper(), most_rows=most_rows
+    )
     (action, own), *others = group.actions(nodes).items()
     if others:
         action = f"On {listed(own, 2)}: {action} --full has the commands for the other nodes."

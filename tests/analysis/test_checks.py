@@ -17,7 +17,7 @@ def simulated(tmp_path, plan, chassis="dgx-h100", *faults):
 
 
 def test_quick_says_that_links_and_the_memory_test_were_not_tried(cli, tmp_path):
-    done = cli("run", "quick", "--simulate", "dgx-h100", "--no-ray", "--out", "run")
+    done = cli("run", "quick", "--simulate", "dgx-h100", "--no-ray", "--out", "run", "--full")
     assert "No GPU was tested for memory, pcie, nvlink and network." in " ".join(done.stdout.split())
     document = json.loads(cli("report", "run", "--json", "--html", "page.html").stdout)
     checks = document["gpus"][0]["checks"]

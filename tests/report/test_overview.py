@@ -88,8 +88,8 @@ def test_a_thousand_nodes_with_one_fault_are_one_finding():
     nodes = [node_info(f"dgx-{n:04}", 2) for n in range(1000)]
     text = screen(report_of(nodes, {gpu.place for node in nodes for gpu in node.gpus}, rows=[]))
     assert text.count("[silicon]") == 1 and rows_of(text) <= ROWS
-    assert "2,000 GPUs (dgx-0000 GPU 0-1; dgx-0001 GPU 0-1; dgx-0002 GPU 0-1 and 997 more nodes)" in " ".join(
-        text.split()
+    assert re.search(
+        r"2,000 GPUs \(dgx-0000 GPU 0-1; .* dgx-0011 GPU 0-1 and 988 more nodes\)", " ".join(text.split())
     )
 
 

@@ -106,3 +106,16 @@ def test_the_command_that_a_run_prints_can_be_pasted(tmp_path, monkeypatch):
         ("sim-1", 2)
     ]
     assert (len(again["gpus"]), again["retest"]["command"]) == (8, line.replace("retest-1", "retest-2"))
+
+
+@pytest.mark.parametrize(
+    ("state", "address"), [("complete", None), ("stopped", None), ("stopped", "head:6379")]
+)
+def test_only_an_unfinished_run_is_offered_a_resume(state, address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nodes = [fleets.node_info("a"), fleets.node_info("b")]
+    run = fleets.store(tmp_path / "my run", nodes, telemetry=None, plan={"phases": [{"workload": "fma"}]})
+    run.header = replace(run.header, state=state)
+    cluster = address or '"${FLEET_ADDRESS:?}"'
+    commands = [] if state == "complete" else [f"fleet run --resume 'my run' --address {cluster}"]
+    assert [block.text for block in resume_of(fleets.report_of(nodes), run, address)[1:]] == commands
