@@ -59,7 +59,9 @@ class TelemetryBuffer:
             return
         samples, numbers = pa.concat_tables(self._blocks, promote_options="default"), self._numbers
         self._blocks, self._numbers, self._rows, self._bytes = [], {}, 0, 0
-        counts = sum(np.bincount(part, minlength=len(numbers)) for part in samples["number"].chunks)
+        counts = np.sum(
+            [np.bincount(part, minlength=len(numbers)) for part in samples["number"].chunks], axis=0
+        )
         order, ends, columns = pc.sort_indices(samples["number"]), np.cumsum(counts), {}
         for name in set(samples.column_names) - {"number"}:  # one at a time, or all would be held twice
             columns[name], samples = samples[name].combine_chunks(), samples.drop_columns(name)

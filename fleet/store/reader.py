@@ -245,7 +245,8 @@ def _column(values: pa.ChunkedArray) -> "pd.Series | np.ndarray":
         return series
     if values.null_count == len(values):
         return np.full(len(values), np.nan, values.type.to_pandas_dtype())
-    return np.require(values.to_numpy(), requirements="W")
+    writable: np.ndarray = np.require(values.to_numpy(), requirements="W")
+    return writable
 
 
 def _frame(table: pa.Table) -> pd.DataFrame:

@@ -114,7 +114,8 @@ class GpuSeries:
         return np.fmax(self.reasons, 0).astype(np.int32)
 
     def throttled(self, reasons: int) -> Mask:
-        return (self._bits & int(reasons)) != 0
+        holds: Mask = (self._bits & int(reasons)) != 0
+        return holds
 
 
 def node_series(node: NodeInfo, telemetry: "pd.DataFrame") -> list[GpuSeries]:
