@@ -39,9 +39,9 @@ def opened(browser, file, width=1320, address="", **options):
     )
     try:
         page.goto(file.as_uri() + address)
-        assert errors == []
+        assert errors == [], errors
         yield page
-        assert errors == []
+        assert errors == [], errors
         assert [url.partition("#")[0] for url in requests] == [file.as_uri()]
     finally:
         page.close()

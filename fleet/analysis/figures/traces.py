@@ -1,6 +1,6 @@
 """A node's telemetry, thinned to what a screen can show and packed for the page."""
 
-import base64
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from fleet.records.series import Floats
 from fleet.store.reader import Run
 
-# With three sensors at two bytes a point, this adds 3.2 MB to the page for any fleet and length of run.
+# With three sensors, this adds about 1.5 MB to the page for any fleet and length of run.
 POINTS_PER_PAGE = 400_000
 MOST_POINTS_PER_GPU = 1_500  # about the pixels across a plot
 LEAST_POINTS_PER_GPU = 60
 
-# Readings are stored as whole multiples of these. The largest 16-bit number marks a point without samples.
+# Readings are stored as whole multiples of these. Zero steps are stored as 1, and no sample as 0.
 RESOLUTION = {"temp_c": 0.1, "power_w": 0.1, "sm_clock_mhz": 1.0}
-NO_SAMPLE = 0xFFFF
+MOST_STEPS = 0xFFFF
+DIGITS = (string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/").encode()
 
 COLUMNS = (*RESOLUTION, "avg_power_w")
 
@@ -77,5 +78,11 @@ def _thin(values: Floats, cell: NDArray[np.int64], cells: int, highest: bool) ->
 
 
 def _pack(steps: Floats) -> str:
-    whole = np.where(np.isnan(steps), NO_SAMPLE, np.clip(np.rint(steps), 0, NO_SAMPLE - 1))
-    return base64.b64encode(whole.astype("<u2").tobytes()).decode()
+    """Write each point's change from the last as a source map does (Base64 VLQ). Most take one character."""
+    whole = np.where(np.isnan(steps), 0, 1 + np.clip(np.rint(steps), 0, MOST_STEPS)).astype(np.int32)
+    change = np.diff(whole, prepend=np.int32(0))
+    rest = (np.abs(change) << 1 | (change < 0)) >> np.arange(0, 25, 5, np.int32)[:, None]
+    digits = rest[:-1] & 31 | (rest[1:] > 0) * np.int32(32)
+    written = rest[:-1] > 0
+    written[0] = True
+    return np.frombuffer(DIGITS, np.uint8)[digits.T[written.T]].tobytes().decode()

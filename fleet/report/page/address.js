@@ -9,7 +9,6 @@ function goTo(view) {
 
 function moveTo(target) {
   target.querySelector(":scope > details.part")?.setAttribute("open", "");
-  drawUnfolded();
   target.tabIndex = -1;
   target.focus({ preventScroll: true });
   target.scrollIntoView();

@@ -86,7 +86,7 @@ const widths = new ResizeObserver((changes) => requestAnimationFrame(() => chang
 
 // `rows` is for `saveButtons`.
 function plot(target, traces, { showlegend, ...layout }, rows) {
-  unplot(target);
+  target.querySelector(".under")?.remove();
   target.hidden = false;
   const common = {
     width: target.clientWidth,
@@ -104,8 +104,6 @@ function plot(target, traces, { showlegend, ...layout }, rows) {
 
 function unplot(target) {
   widths.unobserve(target);
-  Plotly.purge(target);
-  target.replaceChildren();
   target.hidden = true;
 }
 

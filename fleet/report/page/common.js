@@ -31,20 +31,29 @@ function fillSelect(select, names, choose) {
   select.onchange = () => choose(select.selectedIndex);
 }
 
-// What is folded is drawn only once it is unfolded, so that a large page opens sooner.
+// What is folded is drawn only once it is unfolded, and one part at a time, so that a page with many charts answers at once.
 const undrawn = new Map();
+let nextDrawing;
+
+// Returns whether there was anything to draw.
+function drawNext() {
+  const [target, draw] = [...undrawn].find(([one]) => !one.closest("details:not([open])")) ?? [];
+  if (target && undrawn.delete(target)) draw();
+  return Boolean(target);
+}
+
+function drawSoon() {
+  clearTimeout(nextDrawing);
+  nextDrawing = setTimeout(() => drawNext() && drawSoon());
+}
 
 function drawUnfolded() {
-  for (const [target, draw] of undrawn) {
-    if (target.closest("details:not([open])")) continue;
-    undrawn.delete(target);
-    draw();
-  }
+  while (drawNext());
 }
 
 function whenUnfolded(target, draw) {
   undrawn.set(target, draw);
-  drawUnfolded();
+  drawSoon();
 }
 
-document.addEventListener("toggle", drawUnfolded, true);
+document.addEventListener("toggle", drawSoon, true);

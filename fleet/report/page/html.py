@@ -6,9 +6,9 @@ from importlib.resources import files
 from urllib.parse import urlencode
 
 from fleet.analysis.verdicts import Report
-from fleet.grouping import grouped
 from fleet.report import case_report, summary
 from fleet.report.case import GpuCase
+from fleet.report.finding_groups import finding_groups
 from fleet.report.page.data import REMEDIES, page_data, run_names
 from fleet.report.tables import checks, delivered, fleet, links, rails
 from fleet.report.tables.gaps import gap_table
@@ -17,14 +17,15 @@ from fleet.sections import SIMULATED, Section
 from fleet.store.reader import Run
 from fleet.studies.catalogue import STUDIES, study_sections
 from fleet.template import load_template, page_assets
-from fleet.text import places, plain
+from fleet.text import plain
 
 SCRIPTS = ("gpus.js", "node.js", "marks.js", "timeline.js", "fleet.js")
 
 
 def to_html(report: Report, runs: Sequence[Run], case: GpuCase | None = None) -> str:
     removed, report = removed_section(report), report.present
-    loads, found = report.loads, summary.findings(report)
+    loads, groups = report.loads, finding_groups(summary.findings(report))
+    acute = [group for group in groups if group.acute]
     first, last = (study_sections(report, page=True, last=last) for last in (False, True))
     assets = files(__package__)
     study_scripts = (files("fleet.studies") / study.script for study in STUDIES if study.script)
@@ -36,13 +37,10 @@ def to_html(report: Report, runs: Sequence[Run], case: GpuCase | None = None) ->
         hardware=summary.hardware(report),
         simulated=SIMULATED if report.source == "simulated" else None,
         runs=run_names(runs),
-        findings=grouped(found, lambda one: (one.finding.severity, one.finding.remedy, one.finding.cause)),
+        acute=acute,
+        for_information=[group for group in groups if not group.acute],
         remedies=REMEDIES,
         address=_address,
-        where=lambda alike: places((one.node, one.index) for one in alike),
-        by_action=lambda alike: grouped(alike, lambda one: one.finding.action),
-        # Where there is nothing to do, what the plan studied is the answer.
-        studies_unfolded=all(one.finding.severity == "info" for one in found),
         missed=gap_table("Errors and gaps", report.results, "error", "skipped"),
         not_applicable=gap_table("Not applicable", report.results, "not-applicable"),
         case=case,

@@ -39,11 +39,21 @@ function makeSortable(table, afterwards) {
   });
 }
 
+// A row that continues the one above leaves its first cell empty. It must keep its name when it is sorted or found.
+function repeatNames(rows) {
+  let name = "";
+  for (const { cells: [cell] } of rows) {
+    if (cell.textContent) name = cell.textContent;
+    else cell.append(element("span", "repeated", name));
+  }
+}
+
 // `holder` is the element around a table. A table with a `hint` can be searched however short it is.
 function equipTable(holder, { hint, firstRows = FIRST_ROWS } = {}) {
   const table = holder.firstElementChild;
   const { rows } = table.tBodies[0];
   for (const cell of all("td", table)) if (BADGES.includes(cell.textContent)) cell.replaceChildren(badge(cell.textContent));
+  if (table.rows[0].cells[0]?.textContent) repeatNames(rows);
   const label = hint ?? "Search this table";
   const search = Object.assign(element("input", ""), { type: "search", placeholder: label, ariaLabel: label, oninput: showRows });
   const count = Object.assign(element("span", "note"), { role: "status" });

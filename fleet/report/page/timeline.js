@@ -11,8 +11,12 @@ const GAP_FACTOR = 5;
 
 // Returns the readings of one GPU after another, with null for a point without samples. `_pack` in traces.py writes them.
 function unpack({ data, resolution }) {
-  const words = new Uint16Array(Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0)).buffer);
-  return [...words].map((steps) => (steps === 0xffff ? null : steps * resolution));
+  let steps = 0;
+  return data.match(/[g-z0-9+/]*./g).map((digits) => {
+    const change = [...digits].reduceRight((sum, digit) => 32 * sum + (DIGITS.indexOf(digit) & 31), 0);
+    steps += change & 1 ? -(change >> 1) : change >> 1;
+    return steps ? (steps - 1) * resolution : null;
+  });
 }
 
 function lineOf(trace, readings, toX) {

@@ -1,13 +1,13 @@
-import base64
 import shutil
 
 import numpy as np
 import pytest
 
-from fleet.analysis.figures.traces import NO_SAMPLE, node_trace
+from fleet.analysis.figures.traces import DIGITS, node_trace
 from fleet.analysis.judge import judge
 from fleet.records.series import SENSOR_NAMES, Samples
-from fleet.report.page.data import page_data, phases
+from fleet.report.page.data import page_data
+from fleet.report.page.timelines import phases
 from tests.report.fleets import NOON, node_info, samples, store
 
 A = node_info("a", 2)
@@ -15,8 +15,14 @@ A = node_info("a", 2)
 
 def sensor(trace, name):
     packed = trace["sensors"][name]
-    raw = np.frombuffer(base64.b64decode(packed["data"]), "<u2").reshape(len(trace["gpus"]), -1)
-    return np.where(raw == NO_SAMPLE, np.nan, raw * packed["resolution"])
+    changes, value, shift = [], 0, 0
+    for digit in map(DIGITS.index, packed["data"].encode()):
+        value, shift = value + (digit % 32 << shift), shift + 5
+        if digit < 32:
+            changes.append(-(value // 2) if value % 2 else value // 2)
+            value = shift = 0
+    raw = np.cumsum(changes).reshape(len(trace["gpus"]), -1)
+    return np.where(raw == 0, np.nan, (raw - 1) * packed["resolution"])
 
 
 def test_thinning_keeps_mean_power_and_the_highest_temperature(tmp_path):

@@ -97,3 +97,7 @@ def test_it_fits_the_width_of_a_page_and_asks_for_nothing(tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 965
         assert page.evaluate("document.querySelector('.gpus tbody tr').offsetHeight") < 24  # one line
         assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(prefer_css_page_size=True))) in (2, 3)
+        page.emulate_media(media="screen", color_scheme="dark")
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 23, 30)"

@@ -22,10 +22,11 @@ def test_the_report_says_that_the_model_is_rough_and_why_some_did_not_run(cold, 
 
 @pytest.mark.browser
 def test_the_page_draws_the_sweep(cold, tmp_path):
-    from tests.report.browser import chromium, opened
+    from tests.report.browser import chromium, opened, unfold
 
     (tmp_path / "page.html").write_text(to_html(fleet.analyse(cold), [cold]), encoding="utf-8")
     with chromium() as browser, opened(browser, tmp_path / "page.html") as page:
+        unfold(page)
         drawn = page.eval_on_selector_all("#gemm .plot", "plots => plots.map((p) => p.data.at(-1).x.length)")
         assert drawn == [4, 7, 5]  # effects, configurations, and visits of the reference
         assert "rough model" in page.inner_text("#gemm")

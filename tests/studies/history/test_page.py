@@ -47,6 +47,12 @@ def test_the_plots_show_the_figures_and_the_changes_and_names_stay_text(browser,
         with moving(page):
             page.select_option("#node-choice", label="n0")
         assert first_plot(page, "node-plots", "data")[2]["y"][4] == pytest.approx(0, abs=0.01)
+        assert page.url.endswith("#node=n0&own=1")
+        page.set_viewport_size({"width": 390, "height": 800})
+        with moving(page):
+            page.go_back()
+        assert first_plot(page, "node-plots", "data")[2]["name"] == "GPU 2 WARN"
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_a_run_without_figures_says_so(browser, tmp_path):
