@@ -16,9 +16,9 @@ from pathlib import Path
 TARGET = 2.7  # for 2,000 steps over 800
 
 Phases = list[dict[str, object]]
-FMA = {"workload": "fma", "dtype": "fp32", "duration": "1s"}
-STREAM = {"workload": "stream", "op": "triad", "duration": "1s"}
-ALLREDUCE = {"workload": "allreduce", "scope": "all", "duration": "1s"}
+FMA: dict[str, object] = {"workload": "fma", "dtype": "fp32", "duration": "1s"}
+STREAM: dict[str, object] = {"workload": "stream", "op": "triad", "duration": "1s"}
+ALLREDUCE: dict[str, object] = {"workload": "allreduce", "scope": "all", "duration": "1s"}
 
 
 def sweep(steps: int) -> Phases:

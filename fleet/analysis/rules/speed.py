@@ -57,7 +57,10 @@ LOW_MEMORY_CLOCK = Rule(
     "stuck-clock",
     "warn",
     "{shortfall}: its memory clock is {clock_mhz:,.0f} of {top_mhz:,} MHz.",
-    Action("configure", "Undo any setting of it (nvidia-smi -i {id} -rmc, and -rac), and run again."),
+    Action(
+        "configure",
+        "Undo any setting of it (nvidia-smi -i {id} -rmc and nvidia-smi -i {id} -rac), and run again.",
+    ),
 )
 FULL_MEMORY_CLOCK = 0.9  # a consumer card computes a little below its highest memory clock
 
