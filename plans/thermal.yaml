@@ -1,5 +1,5 @@
 name: thermal
-description: Who heats whom, and how well each GPU is cooled. 4.9 minutes for 8 GPUs, 9.1 for 16.
+description: Who heats whom, and how well each GPU is cooled. 4.7 minutes for 8 GPUs, 8.9 for 16.
 sample_hz: 10
 phases:
   - workload: idle
@@ -12,4 +12,4 @@ phases:
   # warm, and so also shows what the slowest of them costs.
   - workload: gemm
     dtype: fp16
-    duration: 30s
+    duration: 18s

@@ -103,7 +103,7 @@ def to_batch(records: Sequence[Measurement] | Sequence[Event], schema: pa.Schema
     return pa.record_batch([column(field) for field in schema], schema=schema)
 
 
-def _values(column: pa.ChunkedArray, name: str) -> list[Any]:
+def _values(column: pa.Array | pa.ChunkedArray, name: str) -> list[Any]:
     if column.null_count == len(column):
         return [None] * len(column)
     if column.type == TIME:
@@ -111,7 +111,7 @@ def _values(column: pa.ChunkedArray, name: str) -> list[Any]:
     if column.type != pa.string():
         return list(column.to_pylist())
     # Equal texts share one object, which saves memory and makes them quick to compare and to look up.
-    encoded = column.combine_chunks().dictionary_encode()
+    encoded = (column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column).dictionary_encode()
     texts = [*map(json.loads if name == "params" else sys.intern, encoded.dictionary.to_pylist()), None]
     return list(map(texts.__getitem__, encoded.indices.fill_null(-1).to_pylist()))
 

@@ -50,7 +50,8 @@ NOT_JUDGED = Rule(
     "info",
     "has {peers} and no reference{model}, so its performance is not judged.",
     Action(
-        "retest", "Measure it beside more GPUs of its model, or give --baseline RUN or floors under expect:."
+        "retest",
+        "Measure it beside more GPUs of its model, or give a run as --baseline or floors under expect:.",
     ),
 )
 

@@ -52,7 +52,7 @@ WRONG_SUMS = Rule(
     "wrong-results",
     "fail",
     "got wrong sums in {loads}: {reason}.",
-    Action("retest", "Drain the node, and run `acceptance` to find the GPU."),
+    Action("retest", "Drain the node, and run `fleet run acceptance` to find the GPU."),
 )
 INCONCLUSIVE = Rule(
     "results-inconclusive",

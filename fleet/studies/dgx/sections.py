@@ -17,7 +17,7 @@ NUMBERING = "Tables and figures are numbered as in Špeťko et al. 2021, on the 
 FITTED = "The simulator was fitted to that paper, so a simulated run does not confirm it."
 NO_STAIRCASES = (
     "Figures 8 to 13 are missing, since no staircase of clocks was measured. "
-    "If it was left out, `fleet run --resume RUN --allow-clock-changes` adds it."
+    "If it was left out, resuming the run with --allow-clock-changes adds it."
 )
 
 # By what limits a load: its table, its figures, and what both are about.

@@ -1,5 +1,6 @@
 """Recommend one setting for a node, over all of its GPUs and all loads that were tried."""
 
+import shlex
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,7 +77,7 @@ def _nvidia_smi(node: NodeInfo, gpus: Sequence[GpuInfo]) -> str:
     """Name the GPUs by UUID unless all are meant, since their indices differ inside a job or a container."""
     if len(gpus) >= max(len(node.gpus), node.gpus_on_bus or 0):
         return "nvidia-smi"
-    return f"nvidia-smi -i {','.join(gpu.uuid or str(gpu.index) for gpu in gpus)}"
+    return f"nvidia-smi -i {shlex.quote(','.join(gpu.uuid or str(gpu.index) for gpu in gpus))}"
 
 
 def _effects(curves: Sequence[EnergyCurve], setting: GpuSetting) -> tuple[LoadEffect, ...]:

@@ -14,7 +14,7 @@ from fleet.studies.compare.runs import compare
 from fleet.studies.compare.tables import comparison_sections
 from fleet.studies.dgx.sections import DGX_STUDY
 from fleet.studies.dgx.staircases import staircases
-from tests.report.browser import CHROMIUM, chromium, opened
+from tests.report.browser import CHROMIUM, chromium, opened, unfold
 from tests.studies.simulated import simulated
 
 
@@ -105,6 +105,7 @@ def test_every_chart_can_be_saved_and_the_figures_have_labelled_axes(studies, re
         return download.value.path().read_text(encoding="utf-8-sig")
 
     with chromium() as browser, opened(browser, file) as page:
+        unfold(page)
         for chart in page.locator("#dgx-study .plot").all():
             assert all(", " in chart.locator(title).text_content() for title in (".xtitle", ".ytitle"))
         for chart in page.locator(".js-plotly-plot").all():
@@ -120,5 +121,8 @@ def test_every_chart_can_be_saved_and_the_figures_have_labelled_axes(studies, re
         words = "".join(ElementTree.fromstring(saved(chart, "SVG")).itertext())
         assert all(part in words for part in ("Figures 8 and 9", "SM clock, MHz", "SIMULATED"))
         assert "temperature" in saved(page.locator("#timeline"), "SVG")
+        assert "GPU 5" in saved(page.locator("#timeline"), "SVG")  # the legend
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
         cells = page.evaluate("""['=1+1', 'a;@b', -2, 'a "b", c'].map(csvCell)""")
         assert cells == ["'=1+1", '"a;\'@b"', "-2", '"a ""b"", c"']
