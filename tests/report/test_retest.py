@@ -1,16 +1,19 @@
 import json
 import shlex
+from dataclasses import replace
 
+import pytest
 from typer.testing import CliRunner
 
 from fleet import analyse
 from fleet.cli import app
 from fleet.planning.loading import load_plan
 from fleet.records.events import Event
-from fleet.report.retest import retest_of
+from fleet.report.retest import resume_of, retest_of
 from tests.analysis.figures.test_latest import NODES, between
 from tests.analysis.made import event, flagged, store
 from tests.analysis.repairs import measured, on_bus
+from tests.report import fleets
 from tests.report.delivery import Delivery
 
 SLOW_NETWORK = between({"ab": 50, "ac": 50, "bd": 100, "cd": 100})

@@ -36,7 +36,7 @@ def matrix(gpus: Sequence[GpuVerdict], nodes: Sequence[NodeVerdict]) -> Table:
 
 def tally(gpus: Sequence[GpuVerdict], nodes: Sequence[NodeVerdict]) -> Table:
     """Count the GPUs with each outcome of each check. This has five rows at most, for any fleet."""
-    counts = Counter((name, one.status) for gpu in gpus for name, one in gpu.checks.items())
+    counts = Counter[tuple[str, str]]((name, one.status) for gpu in gpus for name, one in gpu.checks.items())
     rows = [
         {"GPUs": word} | {name: str(counts[name, status] or MISSING) for name in GPU_CHECKS}
         for status, word in _OUTCOMES.items()
@@ -47,7 +47,7 @@ def tally(gpus: Sequence[GpuVerdict], nodes: Sequence[NodeVerdict]) -> Table:
     )
     parts = []
     for name, own in of_nodes.items():
-        found = Counter(status for _, status in own)
+        found = Counter[str](status for _, status in own)
         each = (
             f"{found[s]:,} {word}" if len(found) > 1 else word for s, word in _OUTCOMES.items() if found[s]
         )
