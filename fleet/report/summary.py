@@ -1,12 +1,10 @@
 """What every format of the report starts with: the verdict in a sentence, and the findings by severity."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fleet.analysis.findings import Finding
 from fleet.analysis.verdicts import Report
-from fleet.grouping import grouped
 from fleet.text import counted, listed
 
 WORST_FIRST = {"fail": 0, "warn": 1, "incomplete": 2, "untested": 2, "info": 3, "pass": 4}
@@ -26,10 +24,6 @@ def findings(report: Report) -> list[PlacedFinding]:
     placed = [PlacedFinding(node.info.name, None, f) for node in report.nodes for f in node.findings]
     placed += [PlacedFinding(gpu.info.node, gpu.info.index, f) for gpu in slowest_first for f in gpu.findings]
     return sorted(placed, key=lambda one: WORST_FIRST[one.finding.severity])
-
-
-def by_severity_and_cause(placed: Iterable[PlacedFinding]) -> dict[tuple[str, str], list[PlacedFinding]]:
-    return grouped(placed, lambda one: (one.finding.severity, one.finding.cause))
 
 
 def headline(report: Report) -> str:

@@ -117,7 +117,12 @@ def test_the_command_that_a_run_prints_can_be_pasted(tmp_path, monkeypatch):
 def test_only_an_unfinished_run_is_offered_a_resume(state, address, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     nodes = [fleets.node_info("a"), fleets.node_info("b")]
-    run = fleets.store(tmp_path / "my run", nodes, telemetry=None, plan={"phases": [{"workload": "fma"}]})
+    run = fleets.store(
+        tmp_path / "my run",
+        nodes,
+        telemetry=None,
+        plan={"name": "own", "phases": [{"workload": "fma", "duration": "1s"}]},
+    )
     run.header = replace(run.header, state=state)
     cluster = address or '"${FLEET_ADDRESS:?}"'
     commands = [] if state == "complete" else [f"fleet run --resume 'my run' --address {cluster}"]
