@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from fleet.analysis.figures.loads import LoadResults
@@ -13,7 +14,7 @@ from fleet.grouping import grouped
 from fleet.records.rails import rails_of
 from fleet.records.results import Measurement
 from fleet.report.case import started_s
-from fleet.report.drain import shell_word
+from fleet.report.follow_up import report_command
 from fleet.report.page.power import comparable_power
 from fleet.report.page.timelines import Timelines, phases
 from fleet.report.summary import WORST_FIRST
@@ -49,7 +50,7 @@ def run_names(runs: Sequence[Run]) -> list[str]:
 
 def page_data(report: Report, runs: Sequence[Run]) -> Data:
     loads = report.loads
-    names, folders = run_names(runs), [shell_word(run.path.resolve().name) for run in runs]
+    names, command = run_names(runs), report_command(_from_here(run.path) for run in runs)
     runs = sorted(runs, key=started_s, reverse=True)
     gpus = grouped(report.gpus, lambda gpu: gpu.info.node)
     in_order = [gpu for node in worst_first(report) for gpu in gpus.get(node.info.name, [])]
@@ -85,10 +86,15 @@ def page_data(report: Report, runs: Sequence[Run]) -> Data:
         "phases": [phases(run) for run in runs],
         "loads": _distributions(report, in_order),
         "runs": names,
-        "report_command": f"fleet report {' '.join(folders)}",
+        "report_command": command,
         "remedies": REMEDIES,
         "power_note": power_note,
     }
+
+
+def _from_here(folder: Path) -> Path:
+    """A page is passed on, so it names no more of a path than a command needs."""
+    return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
 
 
 def _findings(

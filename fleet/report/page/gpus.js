@@ -22,6 +22,8 @@ const viewOf = (gpu) => ({ node: gpu.node.name, gpu: `${gpu.index}` });
 const viewOfFinding = ({ node, gpu, cause }) => ({ ...(gpu ? viewOf(gpu) : { node: node.name }), finding: cause });
 const utcSpan = (start, end) => (utc(start) === utc(end) ? `at ${utc(start)} UTC` : `from ${utc(start)} to ${utc(end)} UTC`);
 
+const tableLines = ({ columns, rows }) => [columns, ...rows.map((row) => row.split("\t"))].map((cells) => cells.join(" | "));
+
 function caseText(gpu) {
   const number = GPUS.indexOf(gpu);
   const facts = Object.entries({ ...gpu.facts, machine: gpu.node.layout.title, driver: gpu.node.driver, module: gpu.module });
@@ -36,10 +38,10 @@ function caseText(gpu) {
     return `${label}: ${value[n]} ${unit}${to_peers[n] === null ? "" : `, ${(100 * to_peers[n]).toFixed(1)}% against its peers`}`;
   });
   const parts = {
-    Identity: facts.filter(([name, value]) => !["GPU", "verdict"].includes(name) && !["", "-", null].includes(value)).map((fact) => fact.join(": ")),
+    Identity: facts.filter(([name, value]) => !["GPU", "verdict", "speed"].includes(name) && !["", "-", null].includes(value)).map((fact) => fact.join(": ")),
     Findings: findings.length ? findings : ["None."],
     Events: events.map(({ name, count, times, message }) => `${utc(times[0])} UTC, ${name}${count > 1 ? `, ${count} times` : ""}: ${message}`),
-    Delivered: rates,
+    Delivered: GPUS.length > 1 ? rates : gpu.node.delivered.flatMap(tableLines), // a lone GPU is in no distribution
     Runs: DATA.runs,
     "For its history, and a command that reproduces it": /^\w[\w-]*$/.test(gpu.facts.UUID ?? "") ? [`${DATA.report_command} --gpu ${gpu.facts.UUID}`] : [],
   };
@@ -90,4 +92,7 @@ function drawGpuTable() {
   const rows = gpus.map((gpu) => Object.values(cells).map((cell) => cell(gpu)));
   const firstRows = Math.min(Math.max(gpus.filter((gpu) => gpu.verdict !== "pass").length, FIRST_GPUS), FIRST_ROWS);
   byId("gpu-table").replaceChildren(drawTable({ ...table, rows }, { hint: "Node, serial number, UUID or cause", firstRows }));
+  if (gpus.slice(firstRows).some((gpu) => gpu.verdict === "pass")) {
+    byId("gpu-table").append(element("p", "note paper-only", "Further GPUs that pass are left out on paper."));
+  }
 }

@@ -146,6 +146,7 @@ def test_one_gpus_case(show, tmp_path):
         assert page.inner_text("h1") == "a GPU 1"
         assert page.inner_text("#case pre") == "fleet run quick --nodes a"
         assert "165001" in page.inner_text("#case")
+        assert "fma fp32 | 40.00" in page.evaluate("caseText(GPUS[0])")
 
 
 def test_the_map_of_nodes_by_rails_has_the_faulty_nodes_first(show, tmp_path):

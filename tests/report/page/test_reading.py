@@ -184,7 +184,7 @@ def test_gpus_are_sorted_searched_and_their_case_is_copied(page):
         "-20.0% against its peers",
     ):
         assert words in case
-    assert case.endswith("fleet report monday tuesday --gpu GPU-01-n7")
+    assert re.search(r"fleet report \S*monday \S*tuesday --gpu GPU-01-n7$", case)
     assert "GPU is lost" not in case
     page.fill("#gpu-table input", "")
     names = page.evaluate("""all('tbody tr > :first-child', drawTable(
