@@ -86,7 +86,8 @@ def measure(
     if rate and not workload.info.switches_clock:  # a change of clock stops the GPU as a turn would
         # Some laps are faster only because their clock was higher.
         attainable = min(best, best_per_mhz * clock_mhz) if clock_mhz else best
-        disturbance = _disturbance(load, max(1 - rate / attainable, 0.0), sustained)
+        brief = workload.info.judged and end - start <= WARM_UP_S
+        disturbance = _disturbance(load, max(1 - rate / attainable, 0.0), sustained, brief)
     elif rate is None and keep_running():
         disturbance = _busy(f"{STARVED}: the load's time was over before it began") | {"starved_share": 1.0}
     summary = load.finish()
@@ -137,16 +138,17 @@ def _share(rate: float | None, limit: float | None) -> float | None:
     return rate / limit if rate is not None and limit else None
 
 
-def _disturbance(load: Load, shortfall: float, sums: _Sums) -> dict[str, Any]:
+def _disturbance(load: Load, shortfall: float, sums: _Sums, brief: bool) -> dict[str, Any]:
     """Return the columns that say how much time other processes and the host took from the load."""
     starved = max(sums.starved_s / sums.elapsed_s, 0.0)
     unexplained = max(shortfall - starved, 0.0)
     sharing = load.sharing(uneven=unexplained > DISTURBED_SHARE)
     shared = max(unexplained if sharing.seen else 0.0, sharing.share_after)
     columns = {"shared_share": shared, "starved_share": starved, "hidden_sharing": sharing.hidden}
-    if shared + starved <= DISTURBED_SHARE:
-        return columns
     who = f"process {', '.join(sharing.processes[:3])}" if sharing.processes else "another process"
+    if shared + starved <= DISTURBED_SHARE:
+        # A brief load can lie within one burst of the other's work. Then no lap shows what it lost.
+        return columns | (_busy(f"{IN_USE}: {who} had a turn") if brief and sharing.seen else {})
     reason = f"{IN_USE}: {who} took {shared:.0%} of its time"
     if starved > shared:
         reason = f"{STARVED}: it waited for {starved:.0%} of the time"

@@ -10,7 +10,7 @@ from fleet.analysis.fleet_figures import FleetFigures
 from fleet.analysis.rules.answers import unreadable_nodes
 from fleet.analysis.rules.commands import failed_commands
 from fleet.analysis.rules.network import NO_FASTER_PEER, slow_pairs
-from fleet.analysis.rules.wrong_results import wrong_alike
+from fleet.analysis.rules.wrong_results import mostly_wrong, wrong_alike
 from fleet.grouping import grouped
 from fleet.records.settings import is_changed
 
@@ -85,6 +85,7 @@ def _gaps(fleet: FleetFigures) -> Iterator[Place]:
         if t.missed and not (t.place in warned and t.row.trouble == "command-failed")
     )
     yield from (trial.place for trial in wrong_alike(fleet.trials))
+    yield from (trial.place for wrong, _ in mostly_wrong(fleet.trials) for trial in wrong)
     yield from (one.place for one in fleet.found(slow_pairs) if one.rule is NO_FASTER_PEER)
     unreadable = unreadable_nodes(fleet)
     yield from (place for place in fleet.gpus if place[0] in unreadable)

@@ -95,7 +95,13 @@ def check_budgets(plan: Plan, inventory: Sequence[NodeInfo]) -> None:
     for budget in dict.fromkeys(p.sweep.budget for p in plan.phases if p.sweep and p.sweep.budget):
         problems = {}
         for node in inventory:
-            usable = (gpu for gpu in node.gpus if gpu.selected and not why_not_loadable(node, gpu))
+            usable = [gpu for gpu in node.gpus if gpu.selected and not why_not_loadable(node, gpu)]
+            least_w = max((least_w for least_w, _ in _ranges(usable, budget).values()), default=0)
+            if 0 < budget.allowed_w < least_w:
+                raise UsageError(
+                    f"max_power_limit_w is {budget.allowed_w:g}, and on {node.name} a GPU's lowest limit is "
+                    f"{least_w} W. Raise it. Nothing was changed."
+                )
             if ranges := _ranges(usable, budget):
                 problems[node.name] = NodeBudget(node, budget, ranges).problem
         if problems and all(problems.values()):

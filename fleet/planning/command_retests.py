@@ -36,6 +36,7 @@ def _to_confirm(group: ChecksumGroup) -> Iterator[Trial]:
     yield from (t for t in group.odd if len(with_checksum(t)) == 1 and t.attempts[-1].status == "ok")
     nodes = {trial.place[0] for trial in group.odd if len(group.odd_attempts(trial)) > 1}
     nodes -= {trial.place[0] for trial in group.odd_when_repeated}
-    for node, own in grouped(group.agreeing, lambda trial: trial.place[0]).items():
-        if node in nodes and all(len(trial.attempts) == 1 for trial in own):
-            yield own[0]
+    by_node = grouped(group.agreeing, lambda trial: trial.place[0])
+    # Where those GPUs have no neighbour, another node's GPU does it.
+    chosen = [by_node[node] for node in sorted(nodes) if node in by_node] or [group.agreeing] * bool(nodes)
+    yield from (own[0] for own in chosen if own and all(len(trial.attempts) == 1 for trial in own))

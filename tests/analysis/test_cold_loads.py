@@ -126,3 +126,9 @@ def test_a_node_is_shared_if_any_gpu_is_left_out_hidden_or_in_use():
 
     nodes = [node(), node(None), node(8), node(selected=False), node(busy="process 7")]
     assert list(map(is_shared, nodes)) == [False, False, True, True, True]
+
+
+def test_a_neighbour_whose_bursts_outlast_the_loads_condemns_no_gpu(tmp_path):
+    plan = COLD | {"phases": [{"workload": ["fma", "stream"], "duration": "0.3s"}]}
+    report = fleet.analyse(simulated(tmp_path / "run", plan, "0:2:neighbour", gpus="0-3"))
+    assert (report.verdict, report.gpus[2].verdict) == ("incomplete", "untested")

@@ -206,3 +206,9 @@ def test_a_mistake_is_named(keys, message):
 def test_a_balance_needs_its_budget():
     with pytest.raises(UsageError, match="needs budget_w"):
         phase(power_limit_w="balance")
+
+
+def test_a_highest_limit_below_the_gpus_lowest_is_refused():
+    with pytest.raises(UsageError, match=r"max_power_limit_w is 99, .* lowest limit is 100 W"):
+        check_budgets(balance(max_power_limit_w=99), machine())
+    check_budgets(balance(max_power_limit_w=100), machine())

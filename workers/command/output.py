@@ -29,7 +29,7 @@ class SlowPattern(Exception):
 
 
 def parse_rate(text: str) -> float | None:
-    """Return the rate in "1234.5", "1,234.5", "1234,5" or "1.2k", or None if it is not a finite rate."""
+    """Return the rate in "1234.5", "1,234.5", "1234,5" or "1.2k", or None if it is no rate above zero."""
     text = text.strip().rstrip(",;.)]}|")
     factor = _FACTORS.get(text[-1:])
     text = text[:-1] if factor else text
@@ -41,7 +41,7 @@ def parse_rate(text: str) -> float | None:
         rate = float(text) * (factor or 1)
     except ValueError:
         return None
-    return rate if 0 <= rate < math.inf else None
+    return rate if 0 < rate < math.inf else None
 
 
 class ProgramOutput:

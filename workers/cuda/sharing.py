@@ -35,7 +35,7 @@ class SharingWatch:
         self._probe, self._wait = device.in_own_stream(device.kernel(TIMING, "count_jumps"))
         self._buffer, result = device.pin(16)
         self._result = result.view(np.uint64)  # elapsed and jumped, in ns; zero until the probe ends
-        self._running = self._seen = False
+        self._running = self._seen = self._begun = False
         self._processes: tuple[str, ...] = ()
         self._best_per_s = self._best_per_cycle = 0.0
         self._due = math.inf
@@ -45,6 +45,9 @@ class SharingWatch:
         """Begin a window. Its first probe finds a process that has slowed every lap alike."""
         if end - start > WARM_UP_S:
             self._due = start + min(WARM_UP_S, (end - start) / 2) * 0.7
+        elif not self._begun:  # a short window has no later time in its warm-up
+            self._due = start
+        self._begun = True
 
     def note(self, lap: Lap, now: float) -> None:
         """Compare a lap with the best. A lower clock makes it slow in time alone, a turn in cycles too."""

@@ -67,6 +67,11 @@ class ChecksumGroup:
         """If k of n GPUs differ at random, then about k²/n of them do so twice."""
         return len(self.odd_at_times) ** 2 / len(self.trials) < MOST_CHANCE
 
+    @property
+    def repeats(self) -> bool:
+        """Whether a GPU has given the usual checksum in a repeat, so that the program starts afresh."""
+        return any(row.checksum == self.usual for t in self.trials for row in with_checksum(t)[1:])
+
     def odd_attempts(self, trial: Trial) -> list[Measurement]:
         return [row for row in with_checksum(trial) if row.checksum != self.usual]
 

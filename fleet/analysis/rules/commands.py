@@ -38,6 +38,7 @@ AGREED_ALONE = "By itself it agreed with them, so the program may not be quite d
 AGREED_AT_FIRST = "That was a repeat. At first it agreed, so the program may keep state between runs."
 REPEATS_DIFFER = "A repeat on another GPU of its node differed too, so a repeat proves nothing."
 NOT_REPEATED = "It gave no second checksum by itself, so that does not count."
+NO_REPEAT_AGREED = "No other GPU has shown that the program gives the usual checksum when it is repeated."
 BY_CHANCE = "Another GPU differed only once, so the program may differ by chance."
 MAYBE_THE_NODE = "It gave the same checksum again, as another library or other data on its node would."
 SHARED = "Other GPUs gave that checksum too, and faulty chips do not make the same error."
@@ -148,6 +149,8 @@ def _of_odd_gpu(
         doubt = REPEATS_DIFFER
     elif not group.deterministic:
         doubt = BY_CHANCE
+    elif not group.repeats:
+        doubt = NO_REPEAT_AGREED
     evidence = {"load": trial.label, "own": first.checksum, "usual": group.usual, "again": again}
     found = (UNCONFIRMED if doubt else ODD_TWICE).at(
         trial.place, None, action, [doubt] if doubt else [], most=group.first_counts[group.usual], **evidence

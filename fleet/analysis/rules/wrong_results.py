@@ -13,7 +13,7 @@ from fleet.analysis.rules.pairs import shared_members
 from fleet.grouping import grouped
 from fleet.records.inventory import NodeInfo
 from fleet.records.results import first_difference
-from fleet.text import counted, listed
+from fleet.text import counted, listed, ranges
 
 WRONG_RESULTS = Rule(
     "wrong-results", "wrong-results", "fail", "gave wrong results in {load}: {reason}.", actions.REPLACE
@@ -61,7 +61,7 @@ INCONCLUSIVE = Rule(
     "gave results in {loads} that do not agree, and a bug in the test would look the same: {reason}.",
     Action(
         "retest",
-        "No GPU is blamed. Run `fleet run integrity` beside three or more GPUs of this model. "
+        "No GPU is blamed. Run `fleet run integrity` beside more GPUs of this model. "
         "If they all do this, report it to fleet's maintainers, with the run folder.",
     ),
     leaves_untested="results",
@@ -126,11 +126,6 @@ def wrong_alike(trials: Sequence[Trial]) -> set[Trial]:
         (t for t in trials if t.gpu and not (t.live or t.row.ranks)), lambda t: (t.run, t.key)
     ).values()
     ours = {t for alike in imported if len(alike) >= MIN_PEERS and all(map(_wrong, alike)) for t in alike}
-    # GPUs do not break together, but a race in a kernel or a library strikes each in its own way.
-    for alike in _alike(trial for trial in trials if trial.workload.tests_results):
-        wrong = [trial for trial in alike if _wrong(trial)]
-        if len(wrong) > 1 and 2 * _sound(alike) < len(alike):
-            ours.update(wrong)
     return ours | {
         trial
         for alike in _alike(trials)
@@ -139,6 +134,17 @@ def wrong_alike(trials: Sequence[Trial]) -> set[Trial]:
         and len({(_wrong(t), t.row.checksum) for t in alike}) == 1
         for trial in alike
     }
+
+
+def mostly_wrong(trials: Sequence[Trial]) -> Iterator[tuple[list[Trial], int]]:
+    """Yield the wrong trials of each test that most peers failed, and the number of all who took it.
+
+    GPUs do not break together, but a race in a kernel or a library strikes each in its own way.
+    """
+    for alike in _alike(trial for trial in trials if trial.workload.tests_results):
+        wrong = [trial for trial in alike if _wrong(trial)]
+        if len(wrong) > 1 and 2 * _sound(alike) < len(alike):
+            yield wrong, len(alike)
 
 
 def wrong_results(fleet: FleetFigures) -> Iterator[Observation]:
@@ -158,6 +164,14 @@ def _of_trials(trials: Sequence[Trial], fleet: FleetFigures) -> Iterator[Observa
     ours = wrong_alike(trials)
     for node, own in grouped((t for t in trials if t in ours), lambda trial: trial.place[0]).items():
         yield WRONG_EVERYWHERE.at((node, None), loads=listed(t.label for t in own), reason=_wrong(own[0]))
+    for doubted, count in list(mostly_wrong([trial for trial in trials if trial not in ours])):
+        ours = ours.union(doubted)
+        for node, own in grouped(doubted, lambda trial: trial.place[0]).items():
+            gpus = ranges(trial.place[1] or 0 for trial in own)
+            reason = (
+                f"{len(doubted)} of {count} like GPUs gave wrong results, here GPU {gpus}: {_wrong(own[0])}"
+            )
+            yield INCONCLUSIVE.at((node, None), loads=own[0].label, reason=reason)
     wrong = grouped((t for t in trials if _wrong(t) and t not in ours), lambda trial: trial.participants)
     alone = grouped(wrong.get("gpu", []), lambda trial: trial.place)
     for place, (first, *others) in alone.items():
@@ -232,11 +246,13 @@ def _sums(wrong: Sequence[Trial], places: Mapping[str | None, Place], bad: set[s
 def _checksums(alike: Sequence[Trial]) -> Iterator[Observation]:
     counts = Counter(trial.row.checksum for trial in alike)
     (usual, most), *others = counts.most_common()
+    # If half of the GPUs have a checksum of their own, the library varies from process to process.
+    varies = 2 * list(counts.values()).count(1) >= len(alike)
     for trial in alike if others else ():
         own = trial.row.checksum
         if own != usual or most == 1:
             # Faulty chips do not make the same error, but different libraries do.
-            rule = NO_AGREEMENT if most == 1 else ODD_CHECKSUM if counts[own] == 1 else OTHER_LIBRARY
+            rule = OTHER_LIBRARY if counts[own] > 1 else NO_AGREEMENT if varies else ODD_CHECKSUM
             part = first_difference(trial.row, next(t.row for t in alike if t.row.checksum == usual))
             first = f", and it differs first in {part}" if part else ""
             evidence = {"own": own, "usual": usual, "most": most, "more": counts[own] - 1, "first": first}

@@ -13,6 +13,7 @@ DESCRIBED = {"command": COMMAND.info}
 PARAMS = {"run": "python train.py", "value": "rate (.+)", "checksum": "sum (.+)", "directory": "/job"}
 FAILS = {"status": "error", "trouble": "command-failed", "reason": "it exited with status 1", "value": None}
 FAILS |= {"checksum": None, "output": "first\nport {0} in use"}
+CONTROL = {"n0:0": ["aa", "aa"]}  # a neighbour shows that a repeat can agree
 
 
 def ran(gpu, checksum="aa", value=1000.0, **figures):
@@ -61,7 +62,7 @@ def test_agreeing_checksums_and_rates_earn_a_pass(stored):
 
 @pytest.mark.parametrize("again", ["bb", "cc"])
 def test_a_gpu_that_differs_again_by_itself_fails(stored, again):
-    report = analyse(stored({"n0:3": ["bb", again]}))
+    report = analyse(stored({"n0:3": ["bb", again]} | CONTROL))
     assert (flagged(report), rules(report)) == (
         {"n0:3": "fail wrong-results"},
         {("command-checksum", "replace")},
@@ -72,7 +73,7 @@ def test_a_gpu_that_differs_again_by_itself_fails(stored, again):
 
 
 def test_two_faulty_gpus_do_not_hide_each_other(stored):
-    report = analyse(stored({"n0:3": ["bb", "cc"], "n0:5": ["dd", "ee"], "n0:6": [FAILS]}))
+    report = analyse(stored({"n0:3": ["bb", "cc"], "n0:5": ["dd", "ee"], "n0:6": [FAILS]} | CONTROL))
     assert flagged(report) == {
         "n0:3": "fail wrong-results",
         "n0:5": "fail wrong-results",
@@ -85,11 +86,13 @@ def test_two_faulty_gpus_do_not_hide_each_other(stored):
     [
         {"n0:3": ["bb"]},
         {"n0:3": ["bb", "aa"]},
+        {"n0:3": ["bb", "cc"]},  # no repeat has agreed
+        {"n0:3": ["bb", "cc"], "n0:0": ["aa", FAILS]},  # as when it finds its work already done
         {"n0:3": ["bb", FAILS]},
         {"n0:3": [FAILS, "bb"]},
         {"n0:3": ["bb", "cc"], "n0:4": ["dd", "aa"]},  # the program differs by chance
-        {"n0:3": ["bb", "bb"], "n0:4": ["bb", "bb"]},  # another algorithm
-        {"n0:3": ["bb", "cc"], "n0:4": ["aa", {"attempt": 2}]},  # it was not by itself
+        {"n0:3": ["bb", "bb"], "n0:4": ["bb", "bb"]} | CONTROL,  # another algorithm
+        {"n0:3": ["bb", "cc"], "n0:4": ["aa", {"attempt": 3}]} | CONTROL,  # it was not by itself
     ],
 )
 def test_a_checksum_that_is_not_confirmed_only_warns(stored, odd):
@@ -166,7 +169,7 @@ def test_different_commands_are_never_peers(stored, key):
 
 
 def test_no_clean_run_clears_a_wrong_checksum_but_one_clears_a_warning(stored):
-    report = analyse([stored({"n0:3": ["bb", "cc"], "n0:4": [FAILS], "n0:5": ["dd"]}), stored()])
+    report = analyse([stored({"n0:3": ["bb", "cc"], "n0:4": [FAILS], "n0:5": ["dd"]} | CONTROL), stored()])
     assert flagged(report) == {"n0:3": "fail wrong-results"}
 
 
@@ -232,7 +235,7 @@ def test_a_bug_of_the_program_that_raises_xids_fails_no_gpu(stored):
     [
         ({}, []),
         ({"n0:1": ["bb"], "n0:5": ["cc"], "n1:2": [FAILS]}, [{"n0:1", "n1:2"}, {"n0:5"}, {"n0:0"}]),
-        ({f"n0:{n}": [FAILS] for n in range(7)} | {"n0:7": ["bb"]}, [{"n0:7"}, {"n0:0"}, {"n0:1"}]),
+        ({f"n0:{n}": [FAILS] for n in range(7)} | {"n0:7": ["bb"]}, [{"n0:7"}, {"n0:0", "n1:0"}, {"n0:1"}]),
         ({"n0:1": [{"value": 500.0}], "n0:2": [{"value": 930.0}]}, [{"n0:1"}]),
         ({f"n{n}:{index}": [FAILS] for n in range(2) for index in range(8)}, []),
         ({f"n{n}:{index}": [f"{n}{index}"] for n in range(2) for index in range(8)}, []),

@@ -48,6 +48,14 @@ def test_errors_of_their_own_on_most_gpus_are_our_bug(tmp_path, workload, sound)
     wrong = [WRONG | {"reason": f"SM {sm} was outvoted"} for sm in range(5)]
     report = report_of(tmp_path, workload, [*wrong, *[{}] * sound])
     assert (report.verdict, flagged(report)) == ("incomplete", {"n0": "warn unknown"})
+    (finding,) = report.nodes[0].findings
+    assert f"5 of {5 + sound} like GPUs gave wrong results, here GPU 0-4" in finding.message
+    assert finding.remedy == "retest"
+
+
+def test_a_library_that_varies_between_processes_condemns_no_gpu_though_two_agree_by_chance(tmp_path):
+    report = report_of(tmp_path, "replay", [checksums(**{"the loss": letter}) for letter in "AABCDEFG"])
+    assert set(flagged(report).values()) == {"warn wrong-results"}
 
 
 @pytest.mark.parametrize("workload", LOADS)

@@ -26,7 +26,7 @@ def read(*pieces, value=RATE, checksum=WEIGHTS):
         ("0,234", 0.234),
         ("12,345,678", 12_345_678),
         ("1.5k", 1500),
-        ("0", 0),
+        ("0", None),
         *((text, None) for text in ("nan", "inf", "-3", "1e999", "n/a", "", "k", "1,2,3", "12%")),
     ],
 )

@@ -118,3 +118,9 @@ def test_sharing_that_cannot_be_seen_is_recorded():
     device = FakeDevice()
     device.hidden_sharing = "MPS"
     assert run(device).hidden_sharing == "MPS"
+
+
+@pytest.mark.parametrize(("share", "trouble"), [(0.5, "busy"), (0.0, None)])
+def test_a_brief_load_within_one_burst_is_busy_although_its_laps_are_even(share, trouble):
+    row = run(FakeDevice(), lambda t: share * (-0.1 < t < 0.31), seconds=0.3)
+    assert row.trouble == trouble
