@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fleet.records.series import Floats
 from fleet.store.reader import Run
 
-# With three sensors, this adds about 1.5 MB to the page for any fleet and length of run.
+# With three sensors, this adds about 2 MB to the page for any fleet and length of run.
 POINTS_PER_PAGE = 400_000
 MOST_POINTS_PER_GPU = 1_500  # about the pixels across a plot
 LEAST_POINTS_PER_GPU = 60
@@ -81,8 +81,8 @@ def _pack(steps: Floats) -> str:
     """Write each point's change from the last as a source map does (Base64 VLQ). Most take one character."""
     whole = np.where(np.isnan(steps), 0, 1 + np.clip(np.rint(steps), 0, MOST_STEPS)).astype(np.int32)
     change = np.diff(whole, prepend=np.int32(0))
-    rest = (np.abs(change) << 1 | (change < 0)) >> np.arange(0, 25, 5, np.int32)[:, None]
+    rest = (np.abs(change) << 1 | (change < 0)) >> np.arange(0, 25, 5, dtype=np.int32)[:, None]
     digits = rest[:-1] & 31 | (rest[1:] > 0) * np.int32(32)
     written = rest[:-1] > 0
     written[0] = True
-    return np.frombuffer(DIGITS, np.uint8)[digits.T[written.T]].tobytes().decode()
+    return str(np.frombuffer(DIGITS, np.uint8)[digits.T[written.T]].tobytes(), "ascii")

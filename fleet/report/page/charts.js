@@ -24,7 +24,7 @@ function tickLabel(text, target) {
 }
 
 const axis = (title, more = {}) => ({
-  title: { text: literal(title), standoff: 8 },
+  title: { text: literal(title), standoff: 8, font: { size: 12 } },
   gridcolor: "#edf0f4",
   zeroline: false,
   automargin: true,

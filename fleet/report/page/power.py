@@ -13,6 +13,8 @@ from fleet.store.reader import Run
 SAME_LOADS = "The power is the mean under the same loads for each GPU, without retests."
 WHOLE_RUN = "The power is the mean over the run."
 
+Attempt = tuple[str | None, str, float | None]  # its UUID, step and start
+
 
 def comparable_power(report: Report, runs: Sequence[Run]) -> tuple[dict[Place, float | None], str]:
     """Return the power of each GPU that has one, and a sentence that says how it was taken.
@@ -40,12 +42,10 @@ def comparable_power(report: Report, runs: Sequence[Run]) -> tuple[dict[Place, f
     return means, SAME_LOADS if means else ""
 
 
-def _first_attempts(
-    retests: Sequence[Measurement], runs: Sequence[Run]
-) -> dict[tuple[str | None, str, float | None], float | None]:
-    """Return the power in the first attempt that gave one, by a retest's UUID, step and start."""
+def _first_attempts(retests: Sequence[Measurement], runs: Sequence[Run]) -> dict[Attempt, float | None]:
+    """Return the power in the first attempt that gave one, for each attempt of these GPUs."""
     uuids = {row.uuid for row in retests}
-    found = {}
+    found: dict[Attempt, float | None] = {}
     for run in runs if retests else ():
         own = (row for row in run.measurements if row.uuid in uuids and row.primary and row.power_w)
         for attempts in grouped(own, lambda row: (row.uuid, row.step)).values():

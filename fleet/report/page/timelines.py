@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from fleet.analysis.figures.traces import Trace, node_trace, points_per_gpu
@@ -38,6 +39,7 @@ class Timelines:
     def __init__(self, report: Report, runs: Sequence[Run], gpus: Sequence[GpuVerdict]) -> None:
         """`runs` has the latest first. A trace's `now` gives each of its GPUs' positions in `gpus`."""
         self._runs, self._gpus = runs, gpus
+        self._needs = grouped(report.retests, lambda need: need.node)
         self.traces: dict[str, list[Trace]] = defaultdict(list)
         points = points_per_gpu(runs)
         numbers = {gpu.info.uuid or gpu.info.name: number for number, gpu in enumerate(gpus)}
@@ -65,18 +67,26 @@ class Timelines:
         if len(traces) < 2:
             return 0 if traces else None
         places = {gpu.info.place for gpu in gpus}
-        heated_in = {gpu.heated_in for gpu in gpus} if finding.cause in ("cooling", "slot") else set()
+        shown_by = self._runs_behind(finding, node, gpus)
 
         def misfit(trace: Trace) -> tuple[bool, float, bool]:
             without = places.isdisjoint(self._gpus[number].info.place for number in trace["now"].values())
             if finding.end is None:
-                return without, 0, self._runs[trace["run"]].path not in heated_in
+                return without, 0, self._runs[trace["run"]].path not in shown_by
             first = math.inf if trace["start"] is None else trace["start"]
             distance_s = max(first - finding.end, finding.end - first - trace["points"] * trace["width"], 0)
             # Runs can overlap, as a watch does with a load. Then the one that recorded that instant counts.
             return without, 0 if (own := finding.end in self._instants[trace["run"]]) else distance_s, not own
 
         return min(range(len(traces)), key=lambda position: misfit(traces[position]))
+
+    def _runs_behind(self, finding: Finding, node: str, gpus: Sequence[GpuVerdict]) -> set[Path | None]:
+        """Return the runs whose loads showed a finding that has no time. A state is the latest run's."""
+        if finding.cause in ("cooling", "slot"):
+            return {gpu.heated_in for gpu in gpus}
+        if finding.cause in ("nvlink", "network", "pcie"):
+            return {path for need in self._needs.get(node, []) for path in need.runs}
+        return set()
 
     @cached_property
     def _instants(self) -> list[set[float | None]]:

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import fleet
 from fleet.records.events import Event
 from fleet.report.page.timelines import MOST_MARKS, Timelines
 from tests.report.fleets import NOON, failure, node_info, report_of, row, store
@@ -38,3 +39,13 @@ def test_a_flood_of_events_keeps_its_count_and_its_ends_in_few_marks(tmp_path):
     assert (marks["gpu"], marks["name"], marks["count"], marks["message"]) == (1, "XID 48", 501, "at 0.0")
     assert (marks["times"][0], marks["times"][-1]) == (NOON, NOON + 19)
     assert len(marks["times"]) <= MOST_MARKS
+
+
+def test_a_slow_link_is_shown_on_the_run_that_loaded_it_and_not_on_a_later_one(tmp_path):
+    options = {"simulate": "dgx-a100", "faults": ["0:2:nvlink"], "ray": False}
+    links = fleet.run({"phases": [{"workload": "p2p", "duration": "1s"}]}, out=tmp_path / "links", **options)
+    idle = fleet.run({"phases": [{"workload": "idle", "duration": "2s"}]}, out=tmp_path / "idle", **options)
+    report = fleet.analyse([links, idle])
+    timelines, gpu = Timelines(report, [idle, links], report.gpus), report.gpus[2]
+    assert gpu.findings[0].cause == "nvlink"
+    assert timelines.position_of(gpu.findings[0], "sim-0", [gpu]) == 1
