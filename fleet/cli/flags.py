@@ -38,7 +38,7 @@ Simulate = Annotated[
     _simulation(
         "--simulate",
         "CHASSIS[:NODES]",
-        "dgx-2, dgx-a100, dgx-h100, dgx-b200, dgx-spark, hgx-h100 or pcie-l40s.",
+        "dgx-2, dgx-a100, dgx-h100, dgx-b200, dgx-spark, hgx-h100, pcie-l40s or nvl72.",
     ),
 ]
 Seed = Annotated[
