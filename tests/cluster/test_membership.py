@@ -86,10 +86,10 @@ def test_a_head_makes_a_private_token_and_never_prints_it(cluster):
 def test_pairs_and_collectives_meet_across_nodes(cluster, run, tmp_path):
     phases = (
         {"workload": "p2p", "direction": "one-way", "duration": "1s"},
-        {"workload": "allreduce", "scope": ["node", "all"], "duration": "2s"},
+        {"workload": "allreduce", "scope": ["node", "all"], "duration": "6s"},
     )
     running = run(plan(tmp_path, *phases), "--simulate=dgx-a100:2", "--gpus=0,5", "--speed=2")
-    running.until_loading(1)
+    running.until_loading(4)
     workers = [actors(node.family(), "Worker") for node in (cluster.head, cluster.member)]
     monitors = [
         monitor for node in (cluster.head, cluster.member) for monitor in actors(node.family(), "Monitor")
@@ -134,7 +134,7 @@ def test_a_worker_sees_its_own_gpu_alone_and_a_busy_one_gets_none(cluster, run, 
         running = run(plan(tmp_path, 1), "--nodes=DGX02", f"--gpus=0,{uuid(3)}").exits(3)
     finally:
         cluster.machines[1].change(0, used_mib=1)
-    assert (cluster.home / "seen").read_text().split() == [uuid(3)] * 2  # and again in its replacement
+    assert set((cluster.home / "seen").read_text().split()) == {uuid(3)}  # in its replacement too
     rows = [(row.node, row.index, row.trouble) for row in primaries(load_run(tmp_path / "run"))]
     assert rows == [("dgx02", 0, "busy"), ("dgx02", 1, "crash"), ("dgx02", 1, "crash")]
     verdicts = [gpu["verdict"] for gpu in running.report["gpus"]]

@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -36,9 +37,15 @@ def results(work, run):
         return [result_of(run, name) for name in NAMES]
 
 
-def test_a_library_call_starts_no_process(run, monkeypatch):
-    monkeypatch.setattr(each_node, "LEAST_NODES_EACH", 1)
-    assert set(results(lambda run, node: os.getpid(), run)) == {os.getpid()}
+def test_a_library_call_starts_no_process(run):
+    """It needs a new process, since other tests call the command line in this one."""
+    program = (
+        "import os, sys, fleet; from fleet.store import each_node; each_node.LEAST_NODES_EACH = 1\n"
+        "nodes = [(fleet.load_run(sys.argv[1]), name) for name in 'abcd']\n"
+        "with each_node.for_each_node(lambda run, node: os.getpid(), nodes) as result_of:\n"
+        "    assert {result_of(*node) for node in nodes} == {os.getpid()}"
+    )
+    subprocess.run([sys.executable, "-c", program, run.path], check=True)
 
 
 def test_helpers_share_the_nodes(run, two_cores):

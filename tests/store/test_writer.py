@@ -61,7 +61,7 @@ def test_a_run_of_release_1_resumes_and_gets_todays_columns(tmp_path, name, verd
 
     resume(folder)
     new = load_run(folder)
-    assert (new.header.format, new.complete, analyse(new).verdict) == (2, True, verdict)
+    assert (new.header.format, new.complete, analyse(new).verdict) == (3, True, verdict)
     assert (new.measurements[: len(rows)], new.event_records[: len(events)]) == (rows, events)
     assert len(pd.read_parquet(folder / "telemetry")) == len(new.telemetry()) >= samples
     assert {table: pq.read_schema(folder / f"{table}.parquet") for table in TABLES} == TABLES

@@ -4,7 +4,9 @@ import json
 import os
 import signal
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 import typer
 
@@ -189,12 +191,19 @@ def test_a_held_limit_moves_without_going_back_and_never_above_what_was_found(cl
     assert [watts for _, _, watts in capped.state["changes"]] == [500, 600, 450, 600] and as_found(capped)
 
 
+def has_ended(process):
+    """A process loses its command line before its last thread has closed the journal."""
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+    return True
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_raised_limit_goes_back_before_a_lowered_one(client, capped, number):
     for uuid, watts in zip(UUIDS, (500, 700), strict=True):
         client.apply(uuid, GpuSetting(power_limit_w=watts)).result(60)
-    keepers(capped)[0].send_signal(number)
-    until(lambda: not keepers(capped))
+    (keeper := keepers(capped)[0]).send_signal(number)
+    until(lambda: has_ended(keeper))
     with pytest.raises(typer.Exit):
         restore.command()
     assert capped.state["changes"][2:] == [[1, "limit_w", 600], [0, "limit_w", 600]] and as_found(capped)

@@ -25,7 +25,7 @@ def test_every_load_has_a_rate_within_the_hardwares_limit(chassis):
         try:
             row, *_ = rig.load(load, 2, gpus=[0]).rows[0]
         except NotApplicable:
-            lacking.add(load.split()[1])
+            lacking.add([*load.split(), "bf16"][1])  # `replay` has no other type
             continue
         assert (row.value > 0, row.mismatches) == (True, 0), load
         shares[load] = [share for share in (row.share_of_peak, row.share_per_clock) if share]

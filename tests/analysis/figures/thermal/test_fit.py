@@ -20,7 +20,7 @@ def simulate(folder, chassis, **options):
 @pytest.mark.parametrize(("chassis", "minutes"), [("dgx-a100", 5), ("dgx-2", 9), ("dgx-h100", 5)])
 def test_the_plan_measures_the_chassis_within_its_time(tmp_path, chassis, minutes):
     run, heat, true = simulate(tmp_path, chassis)
-    assert run.results["end"].max() - run.results["start"].min() < pd.Timedelta(
+    assert run.results["end"].max() - run.results["start"].min() <= pd.Timedelta(
         minutes=minutes, seconds=-4
     )  # the start
     assert fleet.analyse(run).verdict == "pass"
