@@ -26,7 +26,7 @@ uuids() {
         grep -q '^GPU Excluded:.*Yes' "$file" && continue
         own=$((number++))
         [[ $1 == minor ]] && own=$(awk '/^Device Minor:/ {print $3}' "$file")
-        [[ $wanted == *",$own,"* ]] && found+=($(grep -o 'GPU-[0-9A-Za-z-]\{36\}' "$file"))
+        [[ $wanted == *",$own,"* ]] && mapfile -t -O "${#found[@]}" found < <(grep -o 'GPU-[0-9A-Za-z-]\{36\}' "$file")
     done
     ((${#found[@]} == $(wc -w <<< "${wanted//,/ }"))) && (IFS=,; echo "${found[*]}")
 }
