@@ -100,6 +100,7 @@ def test_every_chart_can_be_saved_and_the_figures_have_labelled_axes(studies, re
     (file := tmp_path / "page.html").write_text(to_html(report, studies[1:]), encoding="utf-8")
 
     def saved(chart, kind):
+        page.wait_for_timeout(200)  # Chromium drops downloads that follow each other too fast
         with page.expect_download() as download:
             chart.get_by_role("button", name=kind).click()
         return download.value.path().read_text(encoding="utf-8-sig")

@@ -90,7 +90,10 @@ def test_counters_count_by_their_change(machine, watch):
     rises = {"ecc-corrected": 3, "ecc-uncorrected": 1, "pcie-replay": 4, "row-remap": 1, "remap-pending": 1}
     rises |= {"nvlink-errors": 9, "nvlink-down": 2, "pcie-link": 8, "xid": 63}
     watched.until(lambda: len(watched.kinds()) == len(rises))
-    assert watched.kinds() == {(1, kind): rise for kind, rise in rises.items()}
+    # The links are read one by one, so the two may be seen to go down in separate readings.
+    watched.until(lambda: sum(e.value for e in watched.events if e.kind == "nvlink-down") == 2)
+    found = watched.kinds() | {(1, "nvlink-down"): 2}
+    assert found == {(1, kind): rise for kind, rise in rises.items()}
 
 
 def test_only_a_rails_counters_count_and_only_by_their_rise(tmp_path, watch, monkeypatch):
