@@ -13,10 +13,14 @@ from fleet.records.series import Floats
 COLUMNS = ("power_w", "avg_power_w", "temp_c")
 
 # A heat sink does not react within a second. A short record needs this step to tell the die's lag from the
-# heat sink's. A long record shows the steady rise anyway, so it gets twice the step, at half the cost.
+# heat sink's. A long record shows the steady rise anyway, so beyond each of these lengths the step
+# doubles, which halves the cost.
 STEP_S = 1.0
-LONG_RECORD_S = 600.0
+LONG_RECORDS_S = (600.0, 3600.0)
 MIN_STEPS = 10
+
+# Faster changes come from the sensors' timing and from the die. They say nothing about a steady rise.
+TOP_HZ = 0.125
 
 # NVML's average power covers the last second, so it is half a second late.
 AVERAGE_DELAY_S = 0.5
@@ -43,6 +47,7 @@ class Grid:
 
     indices: tuple[int, ...]
     step_s: float
+    top_hz: float  # the fastest change that is fitted
     timed: bool  # False: the samples have an order but no times, and are taken as a second apart
     power_w: Floats
     temp_c: Floats
@@ -67,7 +72,8 @@ def resample(indices: Sequence[int], telemetry: pd.DataFrame) -> tuple[Grid | No
         return None, reasons
     period_s = max(median(np.diff(trace.time_s)) for trace in traces.values())
     length_s = max(float(trace.time_s[-1] - trace.time_s[0]) for trace in traces.values())
-    step_s = max(STEP_S * (2 if length_s > LONG_RECORD_S else 1), period_s)
+    wanted_s = STEP_S * 2 ** sum(length_s > long_s for long_s in LONG_RECORDS_S)
+    step_s = max(wanted_s, period_s)
     traces = _shorten_gaps(traces, COOL_DOWN_S + 2 * BRIDGED_STEPS * step_s)
     edges = np.arange(0.0, max(trace.time_s[-1] for trace in traces.values()) + step_s / 2, step_s)
     sampled = {index: _sampled_steps(trace.time_s, edges, step_s) for index, trace in traces.items()}
@@ -88,6 +94,7 @@ def resample(indices: Sequence[int], telemetry: pd.DataFrame) -> tuple[Grid | No
     grid = Grid(
         indices=tuple(kept),
         step_s=step_s,
+        top_hz=min(TOP_HZ, 1 / (4 * wanted_s)),  # means over a step distort what is faster
         timed=timed,
         power_w=np.array([_means(t.time_s - t.power_delay_s, t.power_w, edges) for t in kept.values()]),
         temp_c=np.array([_means(t.time_s, t.temp_c, edges) for t in kept.values()]),

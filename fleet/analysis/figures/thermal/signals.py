@@ -13,9 +13,6 @@ Gains = NDArray[np.complex128]
 TYPICAL_LAG_S = 20.0
 LAG_RANGE_S = (0.2, 150.0)
 
-# Faster changes come from the sensors' timing and from the die. They say nothing about a steady rise.
-TOP_HZ = 0.125
-
 
 class PowerSignals:
     """Each GPU's power on a grid, kept as a spectrum so that any lag is cheap to apply."""
@@ -32,7 +29,7 @@ class PowerSignals:
         count = int(grid.valid.sum())
         self._valid = None if count == self._steps else np.flatnonzero(grid.valid)
         hz = np.arange(count) / (2 * count * grid.step_s)
-        self.hz: Floats = hz[hz <= TOP_HZ]
+        self.hz: Floats = hz[hz <= grid.top_hz]
 
     def lag(self, time_constant_s: float | Floats) -> Gains:
         """Return a first-order lag's gain at each frequency. An array gives a row for each time constant."""

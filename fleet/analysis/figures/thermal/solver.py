@@ -6,6 +6,9 @@ from scipy.linalg import lapack
 from fleet.analysis.figures.thermal.noise import Noise
 from fleet.records.series import Floats
 
+# The parameters absorb much of the slowest terms' noise, and about 1% of that of any later ones.
+ABSORBING_TERMS = 300
+
 
 class Solver:
     """Takes the steps of one fit. It keeps its large arrays, since making them anew is slow.
@@ -21,8 +24,8 @@ class Solver:
         own = np.arange(shared, self.count).reshape(gpus, -1)
         self.positions = np.hstack([np.tile(np.arange(shared), (gpus, 1)), own])
         self._pairs = self.positions[:, :, None] * self.count + self.positions[:, None]
-        self._weighted, self._product = np.empty((2, gpus, columns, terms))
-        self._summed = np.empty((self.count, terms))
+        self._weighted, self._summed = np.empty(slopes.shape), np.empty((self.count, terms))
+        self._product = np.empty((gpus, columns, min(terms, ABSORBING_TERMS)))
 
     def step(self, residual_k: Floats, offset: Floats, spread: Floats) -> tuple[Floats, Floats]:
         """Return each parameter's change and their covariance.
@@ -46,17 +49,20 @@ class Solver:
 
     def update_noise(self, residual_k: Floats, change: Floats, covariance: Floats) -> None:
         """Estimate the noise anew, from the residuals that are left after the last step."""
-        (w, g), weighted, shared = self._noise.weights, self._weighted, self._shared
+        slowest, shared = np.s_[..., :ABSORBING_TERMS], self._shared
+        w, g = (one[slowest] for one in self._noise.weights)
+        weighted, summed = self._weighted[slowest], self._summed[slowest]
         # The leverage of each GPU's term and of their common part, without forming the whole hat matrix.
         np.matmul(covariance.take(self._pairs), weighted, out=self._product)
         within = np.einsum("gct,gct->gt", weighted, self._product)
-        spread = np.matmul(covariance, self._summed, out=self._product.reshape(-1, len(g))[: self.count])
+        spread = np.matmul(covariance, summed, out=self._product.reshape(-1, len(g))[: self.count])
         across = np.einsum("gct,ct->gt", weighted[:, :shared], spread[:shared])
         across += np.einsum("gct,gct->gt", weighted[:, shared:], self._own(spread))
         across /= np.sqrt(g)
         common, total, gw = across.sum(axis=0), w.sum(axis=0), g * w
-        own_used = (within - gw * (2 * across - gw * common)) / (w - gw * w)
-        shared_used = common * (1 - g * total) / total
+        own_used, shared_used = np.zeros_like(residual_k), np.zeros(residual_k.shape[1])
+        own_used[slowest] = (within - gw * (2 * across - gw * common)) / (w - gw * w)
+        shared_used[slowest] = common * (1 - g * total) / total
         left_k = residual_k - (change[self.positions][:, None] @ self._slopes)[:, 0]
         self._noise.update(left_k, (1 - own_used).clip(0.01, 1), (1 - shared_used).clip(0.01, 1))
 

@@ -86,6 +86,12 @@ def staggered(gpus, load_s=60.0, rest_s=30.0):
     return [[Window(i * period_s, i * period_s + load_s)] for i in range(gpus)], gpus * period_s
 
 
+def jobs(gpus, length_s, seed=0):
+    """Each GPU has jobs and pauses of its own, of up to 15 minutes each."""
+    edges = np.random.default_rng(seed).uniform(30, 900, (gpus, 2 * int(length_s / 60))).cumsum(axis=1) - 900
+    return [[Window(*span) for span in own.reshape(-1, 2).clip(0)] for own in edges], length_s
+
+
 def lag(series, time_constant_s):
     keep = np.exp(-STEP_S / time_constant_s)
     return series[0] + lfilter([1 - keep], [1, -keep], series - series[0])
@@ -96,9 +102,10 @@ def record(server, schedule, seed=0):
     rng = np.random.default_rng(seed)
     windows, length_s = schedule
     time_s = np.arange(-5, length_s + 1, STEP_S)
-    on = np.array(
-        [sum((time_s >= w.start_s) & (time_s < w.end_s) for w in own) + 0 * time_s for own in windows]
-    )
+    on = np.zeros((len(windows), len(time_s)))
+    for row, own in zip(on, windows, strict=True):
+        for window in own:
+            row[slice(*time_s.searchsorted([window.start_s, window.end_s]))] += 1
     load_w = rng.normal(server.load_w, 0.02 * server.load_w, (server.gpus, 1))
     power_w = server.idle_w + on * (load_w - server.idle_w)
     truth, temp_c = server.coupling(), np.empty_like(power_w)
