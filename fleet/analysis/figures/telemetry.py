@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from fleet.analysis.figures import series, thermal, traces
 from fleet.analysis.figures.clock_switching import switched_rows, without_switch_slowdowns
@@ -27,6 +28,8 @@ from fleet.store.each_node import for_each_node
 from fleet.store.reader import Run, telemetry_frame
 
 COLUMNS = tuple(dict.fromkeys([*series.COLUMNS, *thermal.COLUMNS, *traces.COLUMNS]))
+
+_thread_pools = cache(ThreadpoolController)  # finding them takes longer than a small run's analysis
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +74,8 @@ def reading_telemetry(latest: Run, points: int | None) -> Iterator[Callable[[Mer
             node_episodes(own, run.header.expect, TelemetrySource(run=run, gpu=node.gpus[0]).logged)
         )
         del own  # the fit needs the memory
-        heat = thermal.node_heat(node, samples)
+        with _thread_pools().limit(limits=1, user_api="blas"):  # threads only slow such small matrices
+            heat = thermal.node_heat(node, samples)
         return _NodeFigures(readings, episodes, heat, len(samples) > 0, trace)
 
     def finish(merged: MergedRuns) -> SensorFigures:
