@@ -7,7 +7,9 @@ neither dmon's runs of spaces nor rows with extra empty cells, and an open quote
 import contextlib
 import csv
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,9 @@ from fleet.importers.text_file import TextFile
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+
+# The number of its first line, its text, its lines, and their cells unless it has quotes.
+_SplitBlock = tuple[int, str, pa.StringArray, pa.ListArray | None]
 
 LINES_COMPARED = 200  # with the last line, to see whether it was cut short
 QUOTED_LINES = 50  # that a cell in quotes may span
@@ -68,8 +73,7 @@ class CellSplitter:
 
     def blocks(self) -> Iterator[tuple[pd.Series, pa.ListArray]]:
         """Yield the lines that have the right number of cells, indexed by line number, and their cells."""
-        for first, block in self._file.blocks():
-            texts = pc.split_pattern(pa.array([self._joined(block.removesuffix("\n"))]), "\n").values
+        for first, block, texts, cells in self._split_ahead():
             lines = pd.Series(texts, range(first, first + len(texts)), dtype="str")
             if not block.endswith("\n") and self._is_cut_short(lines.tail(LINES_COMPARED).tolist()):
                 self._file.summary.reject("the line is cut short", lines.index[-1:], lines.iloc[-1])
@@ -78,13 +82,11 @@ class CellSplitter:
             if self._layout.kind == TABLE:  # a table's title may look like a row, and a log's title cannot
                 self.reject(lines.loc[: self._layout.header_line], "")
                 lines = lines.loc[self._layout.header_line + 1 :]
-            if self._layout.separator == SPACES:
-                cells = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(pa.array(lines, pa.string())))
-            elif '"' in block:
+            if cells is None:
                 rows = dict(self._split_quoted(lines.tolist()))
                 lines, cells = lines.iloc[list(rows)], pa.array(rows.values(), pa.list_(pa.string()))
-            else:
-                cells = pc.split_pattern(pa.array(lines, pa.string()), self._layout.separator)
+            elif len(lines) < len(cells):
+                cells = cells.take(lines.index.to_numpy() - first)
             fits = self._fits(cells)
             self.reject(lines[~fits], f"the row does not have the {len(self._header)} fields")
             if fits.any():
@@ -108,6 +110,22 @@ class CellSplitter:
                 summary.reject(reason, [number], line)
                 rows.append(number)
         return rows
+
+    def _split_ahead(self) -> Iterator[_SplitBlock]:
+        """Another thread splits the next block while the caller parses this one."""
+        with ThreadPoolExecutor(1) as pool:
+            begun: deque[Future[_SplitBlock]] = deque()
+            for first, block in self._file.blocks():
+                begun.append(pool.submit(self._split, first, block))
+                if len(begun) > 1:
+                    yield begun.popleft().result()
+            yield from map(Future.result, begun)
+
+    def _split(self, first: int, block: str) -> _SplitBlock:
+        lines = pc.split_pattern(pa.array([self._joined(block.removesuffix("\n"))]), "\n").values
+        if self._layout.separator == SPACES:
+            return first, block, lines, pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+        return first, block, lines, None if '"' in block else pc.split_pattern(lines, self._layout.separator)
 
     def _joined(self, block: str) -> str:
         if self._layout.separator != SPACES or "[" not in block:

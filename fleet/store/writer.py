@@ -7,6 +7,7 @@ import shutil
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -34,6 +35,8 @@ from fleet.store.layout import (
 
 # A node's journal becomes Parquet at this size (about 25 MB) or before, which limits the memory needed.
 JOURNAL_ROWS = 200_000
+
+_MOST_WRITERS = 4
 
 _PARQUET = {"compression": "zstd", "write_page_checksum": True}
 
@@ -118,7 +121,9 @@ class RunWriter:
         if node in self._numbers:
             self._compact_node(node)
             del self._numbers[node]
-        self._write_parts(node, self._next_number(node), each)
+        number = self._next_number(node)
+        with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_WRITERS)) as pool:
+            list(pool.map(lambda part: self._write_part(node, number, *part), each))
 
     def close(self, state: State) -> None:
         """Convert the journals to Parquet. If that fails, as on a full disk, they stay and can be read."""
@@ -149,8 +154,8 @@ class RunWriter:
 
     def _compact_node(self, node: str) -> None:
         for number, path in journal_files(self._layout.node_journals(node)):
-            each = by_gpu(joined(DataFile(path).read(TELEMETRY), TELEMETRY))
-            self._write_parts(node, number, ((gpu, samples.drop_columns("gpu")) for gpu, samples in each))
+            for gpu, samples in by_gpu(joined(DataFile(path).read(TELEMETRY), TELEMETRY)):
+                self._write_part(node, number, gpu, samples.drop_columns("gpu"))
             path.unlink()
             self._numbers[node] = number + 1
         self._rows[node] = 0
@@ -158,10 +163,11 @@ class RunWriter:
     def _next_number(self, node: str) -> int:
         return max(self._layout.part_numbers(node), default=-1) + 1
 
-    def _write_parts(self, node: str, number: int, each: Iterable[tuple[int, pa.Table]]) -> None:
-        for gpu, samples in each:
-            with replacing(self._layout.part(node, gpu, number)) as draft:
-                pq.write_table(samples, draft, **_TELEMETRY_PARQUET)
+    def _write_part(self, node: str, number: int, gpu: int, samples: pa.Table) -> None:
+        encoded = pa.BufferOutputStream()  # each of the many writes to a Python file waits for Python's lock
+        pq.write_table(samples, encoded, **_TELEMETRY_PARQUET)
+        with replacing(self._layout.part(node, gpu, number)) as draft:
+            draft.write(encoded.getvalue())
 
     def _compact_table(self, name: str, last_journal: int, again: bool) -> None:
         path, journals = self._layout.table(name), self._layout.table_journals(name)
