@@ -41,7 +41,7 @@ PHASES: list[dict[str, Any]] = [
     {"workload": "gemm", "dtype": ["fp64", "fp32", "tf32", "fp16", "bf16", "int8"], "duration": "12s"},
     {"workload": "tensor", "dtype": ["fp64", "tf32", "bf16", "int8"], "duration": "12s"},
     {"workload": "tensor", "dtype": "fp16", "schedule": "coded", "duration": "16s"},
-    {"workload": "burn", "duration": "10s"},
+    {"workload": "burn", "duration": "220s"},
 ]
 FAULTS = ["sim-1:3:slow=0.15", "sim-2:5:cooling=0.6", "sim-4:1:power-cap=0.7", "sim-6:2:nvlink"]
 

@@ -116,8 +116,10 @@ class Run:
             self.header = replace(self.header, notes=(*self.header.notes, note))
             logging.getLogger("fleet").warning(note)  # for those who see no report's notes
 
-    def table_reader(self, name: str) -> TableReader:
-        return TableReader(self._layout.table_journals(name), TABLES[name], self._layout.table(name))
+    def table_reader(self, name: str, schema: pa.Schema | None = None) -> TableReader:
+        """With `schema`, only those of the table's columns are read."""
+        layout = self._layout
+        return TableReader(layout.table_journals(name), schema or TABLES[name], layout.table(name))
 
     def telemetry_table(self, node: str, columns: Sequence[str] | None = None) -> pa.Table:
         """Return a node's samples, sorted by GPU and then by time."""

@@ -25,6 +25,7 @@ from fleet.store.files import DamagedFile, joined
 from fleet.store.reader import Run
 
 COLUMNS = ("temp_c", "throttle_reasons")
+_RATES = pa.schema(map(THROUGHPUT.field, ("time", "uuid", "value")))
 
 SWING_S = 8.0  # after a load starts, the clock swings for about this long
 MEAN_S = 2.0  # within this time, the clock moves the temperature as much as the other way round
@@ -129,11 +130,11 @@ def _rates(run: Run, uuids: Collection[str | None], until: float) -> pa.Table:
     """Return these GPUs' rates up to about that time. No verdict needs them, so damage only ends them."""
     pieces, wanted = [], pa.array(list(uuids), pa.string())
     with suppress(DamagedFile, OSError):
-        for piece in run.table_reader("throughput").read():
+        for piece in run.table_reader("throughput", _RATES).read():
             if piece.num_rows and _seconds(piece).min() > until:
                 break
             pieces.append(piece.filter(pc.is_in(piece["uuid"], wanted)))
-    return joined(pieces, THROUGHPUT).sort_by("time")
+    return joined(pieces, _RATES).sort_by("time")
 
 
 def _seconds(table: pa.Table) -> Floats:
