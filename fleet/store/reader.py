@@ -223,6 +223,8 @@ def _read_part(path: Path, gpu: int, schema: pa.Schema) -> Iterator[pa.Table]:
 
 def _in_time_order(samples: pa.Table) -> pa.Table:
     """Sort only if needed: an imported log may be in any order, but sorting costs as much as reading."""
+    if samples["time"].num_chunks > 1:  # the memory of many small pieces cannot be freed column by column
+        samples = samples.combine_chunks()
     times = samples["time"].to_numpy()
     return samples.sort_by("time") if (times[1:] < times[:-1]).any() else samples
 
