@@ -32,7 +32,7 @@ def sweep(steps: int) -> Phases:
 KINDS: dict[str, tuple[Callable[[int], Phases], str]] = {
     "repeats": (lambda steps: [FMA, STREAM] * (steps // 2), "--simulate dgx-h100"),
     "sizes": (
-        lambda steps: [{"workload": "gemm", "size": [4096 + 8 * n for n in range(steps)], "duration": "1s"}],
+        lambda steps: [{"workload": "gemm", "size": [4096 + 4 * n for n in range(steps)], "duration": "1s"}],
         "--simulate dgx-h100",
     ),
     "sweep": (sweep, "--simulate dgx-h100 --allow-clock-changes"),
@@ -55,7 +55,7 @@ def cost(phases: Phases, flags: str) -> tuple[float, float, float]:
         )
         _, status, usage = os.wait4(child.pid, 0)
         wall_s = time.monotonic() - started
-        if json.loads(Path(folder, "run/run.json").read_text())["state"] != "complete" or status >> 8 == 2:
+        if status >> 8 == 2 or json.loads(Path(folder, "run/run.json").read_text())["state"] != "complete":
             raise SystemExit("The run did not reach its verdict.")
     return usage.ru_utime + usage.ru_stime, wall_s, usage.ru_maxrss / 1024
 
