@@ -18,6 +18,9 @@ REASONS = {
 # A record is cut into this many parts, to tell whether two GPUs had their work at the same times.
 PARTS = 12
 
+# A heat sink needs this long to cool down after a load. The room moves a GPU at rest by up to `DRIFT_K`.
+COOL_DOWN_S, DRIFT_K = 60.0, 4.0
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Means:
@@ -45,18 +48,10 @@ class Readings:
     throttled: Mapping[str, float] = field(default_factory=dict)  # share of the working time, by reason
 
 
-def readings_of(series: GpuSeries) -> Readings:
+def readings_of(series: GpuSeries, logged: bool) -> Readings:
+    """`logged` says that the samples show somebody's job rather than our loads."""
     power_w, temp_c = series.power_w, series.temp_c
     working = series.working & (not series.is_instant)
-    # After a load the heat sink is still warm, so the rest before the first one is the better zero.
-    before = series.resting.copy()
-    before[series.heavy.argmax() if series.heavy.any() else len(series) :] = False
-
-    def means(chosen: Mask) -> Means | None:
-        if (count := int(np.count_nonzero(chosen))) < MIN_SAMPLES or series.is_instant:
-            return None
-        return Means(samples=count, power_w=mean(power_w[chosen]), temp_c=mean(temp_c[chosen]))
-
     with_reasons = working & np.isfinite(series.reasons)
     stated = int(np.count_nonzero(with_reasons))
     shares = {
@@ -70,9 +65,9 @@ def readings_of(series: GpuSeries) -> Readings:
         is_instant=series.is_instant,
         mean_power_w=mean(power_w),
         max_temp_c=float(np.fmax.reduce(temp_c)) if np.isfinite(temp_c).any() else None,
-        resting=means(before) or means(series.resting),
-        heavy=means(series.heavy),
-        working=means(working),
+        resting=_at_rest(series, logged),
+        heavy=_means(series, series.heavy),
+        working=_means(series, working),
         clock_mhz=mean(clock_mhz) if clocked else None,
         top_clock_mhz=float(np.sort(clock_mhz)[-len(clock_mhz) // 10]) if clocked else None,
         memory_clock_mhz=float(np.fmax.reduce(series.memory_clock_mhz[series.working], initial=0)) or None,
@@ -80,3 +75,30 @@ def readings_of(series: GpuSeries) -> Readings:
         power_by_part_w=tuple(map(mean, np.array_split(power_w, PARTS))),
         throttled=shares,
     )
+
+
+def _at_rest(series: GpuSeries, logged: bool) -> Means | None:
+    """Return the zero from which a rise is counted.
+
+    After a load the heat sink is still warm, so the rest before the first one is best. But a log may begin in
+    a job's short pause, and such pauses are no rest: they would hide most of the rise.
+    """
+    heavy, resting = series.heavy, series.resting
+    if not heavy.any():
+        return _means(series, resting)
+    first, last = np.flatnonzero(heavy)[[0, -1]]
+    at = np.arange(len(series))
+    before = _means(series, resting & (at < first))
+    if not logged:
+        return before or _means(series, resting)
+    cool = series.time - np.maximum.accumulate(np.where(heavy, series.time, series.time[0])) >= COOL_DOWN_S
+    pauses = _means(series, resting & ~cool & (first < at) & (at < last))
+    if before and pauses and not cool[first - 1] and (before.temp_c or 0) > (pauses.temp_c or 0) - DRIFT_K:
+        before = None
+    return before or _means(series, resting & cool)
+
+
+def _means(series: GpuSeries, chosen: Mask) -> Means | None:
+    if (count := int(np.count_nonzero(chosen))) < MIN_SAMPLES or series.is_instant:
+        return None
+    return Means(samples=count, power_w=mean(series.power_w[chosen]), temp_c=mean(series.temp_c[chosen]))

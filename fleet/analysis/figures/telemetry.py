@@ -69,10 +69,9 @@ def reading_telemetry(latest: Run, points: int | None) -> Iterator[Callable[[Mer
         trace = traces.trace_of(tables[0], points) if points else None
         samples = without_switch_slowdowns(telemetry_frame([name], tables), switched(run).get(name, []))
         own = series.node_series(node, samples)
-        readings = {one.gpu.index: readings_of(one) for one in own}
-        episodes = dict(
-            node_episodes(own, run.header.expect, TelemetrySource(run=run, gpu=node.gpus[0]).logged)
-        )
+        logged = TelemetrySource(run=run, gpu=node.gpus[0]).logged
+        readings = {one.gpu.index: readings_of(one, logged) for one in own}
+        episodes = dict(node_episodes(own, run.header.expect, logged))
         del own  # the fit needs the memory
         with _thread_pools().limit(limits=1, user_api="blas"):  # threads only slow such small matrices
             heat = thermal.node_heat(node, samples)

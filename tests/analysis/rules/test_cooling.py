@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from fleet.records.steps import Window
+from tests.analysis.figures.thermal.servers import Server, record
 from tests.analysis.logs import IDLE, WORKING, log, series
 from tests.analysis.made import UNKNOWN, flagged, judge, node, said
 
@@ -77,6 +79,31 @@ def test_less_power_in_a_warm_room_is_not_worse_cooling(tmp_path, index):
 def test_more_or_longer_work_is_not_worse_cooling(tmp_path):
     assert flagged(fleet(tmp_path, 6, load_w=lambda gpu: 690 if gpu.node == "n2" else 380)) == {}
     assert flagged(fleet(tmp_path, 1, start_s=lambda gpu: 20 if gpu.index == 3 else 140)) == {}
+
+
+def pausing(tmp_path, ending, seed, badly_cooled=()):
+    """A log that begins in the middle of jobs that pause for 10 s in every 30. Some end half way."""
+    chance = np.random.default_rng(seed)
+    ends_s = [900 if gpu in ending else 1500 for gpu in range(8)]
+    windows = [[Window(at, at + 20) for at in np.arange(chance.uniform(0, 30), end, 30)] for end in ends_s]
+    server = Server(hot_slot_factor=1.25, behind_k_per_w=0, diagonal_k_per_w=0, badly_cooled=badly_cooled)
+    telemetry = {
+        ("n0", gpu): {name: own[name].to_numpy()[2000::10] for name in ("power_w", "temp_c")}
+        for gpu, own in record(server, (windows, 1500), seed)[0].groupby("gpu")
+    }
+    return judge(tmp_path, [node("n0", each={"power_limit_w": 400.0})], telemetry=telemetry, controlled=False)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("ending", [(), (5,), (0, 1, 4, 5), (0, 1, 2, 4, 5, 6), range(8)], ids=str)
+def test_gpus_that_rest_beside_gpus_that_only_pause_are_healthy(tmp_path, ending, seed):
+    report = pausing(tmp_path, ending, seed)
+    assert (report.verdict, flagged(report)) == ("pass", {})
+
+
+@pytest.mark.parametrize("ending", [(), (0, 1, 4, 5), range(8)], ids=str)
+def test_a_job_that_pauses_hides_no_bad_heat_sink(tmp_path, ending):
+    assert flagged(pausing(tmp_path, ending, 0, badly_cooled=(6,))) == {"n0:6": "warn cooling"}
 
 
 def test_a_gpu_that_stays_hot_at_idle_warns(tmp_path):
