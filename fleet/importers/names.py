@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from functools import lru_cache
 
 from fleet.importers import limits
 from fleet.records.schemas import GPU_IS_LOST, RESET_REQUIRED, UNKNOWN_ERROR
@@ -48,7 +47,6 @@ def normalized(text: str) -> str | None:
     return None if is_missing(text) or text == "-1" else text
 
 
-@lru_cache(maxsize=4096)  # each block of a fleet's log names every GPU again
 def index_of(name: str) -> int | None:
     """Return the index in "3", "GPU 3" or "cuda:3"."""
     found = re.match(INDEX, name)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -66,7 +65,10 @@ class RowReader:
 
     def _frame(self, lines: pd.Series, cells: pa.ListArray) -> pd.DataFrame:
         starts = cells.offsets.to_numpy()[:-1]
-        columns = self._columns(cells.values, starts, lines.index)
+        texts = {field: cells.values.take(starts + at) for field, at in self.layout.columns.items()}
+        if (dates := texts.pop("date", None)) is not None and "time" in texts:
+            texts["time"] = pc.binary_join_element_wise(dates, texts["time"], " ")
+        columns = {field: TextColumn(own, lines.index) for field, own in texts.items()}
         time = columns.pop("time", None)
         numeric_time = [time] if time and self._times.form(time) == "numbers" else []
         self._mark.learn([*(columns[field] for field in self.numbers), *numeric_time])
@@ -95,19 +97,6 @@ class RowReader:
             first = TextColumn(cells.values.take(starts), lines.index)
             faults["the row is a total of others"] = _is_total(first)
         return self._without(faults, pd.DataFrame(fields, lines.index, copy=False), lines)
-
-    def _columns(self, cells: pa.StringArray, starts: np.ndarray, lines: pd.Index) -> dict[str, TextColumn]:
-        """`starts` is each row's position in `cells`. A date in a column of its own is joined to the time."""
-        places = self.layout.columns
-
-        def column_of(field: str) -> tuple[str, TextColumn]:
-            texts = cells.take(starts + places[field])
-            if field == "time" and "date" in places:
-                texts = pc.binary_join_element_wise(cells.take(starts + places["date"]), texts, " ")
-            return field, TextColumn(texts, lines)
-
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return dict(pool.map(column_of, (field for field in places if field != "date")))
 
     def _driver_errors(
         self, fields: dict[str, Any], columns: dict[str, TextColumn], lines: pd.Series
