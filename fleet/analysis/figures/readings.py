@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fleet.analysis.figures.series import MIN_SAMPLES, GpuSeries, Mask, mean
+from fleet.analysis.figures.series import COOL_DOWN_S, MIN_SAMPLES, GpuSeries, Mask, mean
 from fleet.records.throttle import HARDWARE, THERMAL, Throttle
 
 REASONS = {
@@ -18,8 +18,7 @@ REASONS = {
 # A record is cut into this many parts, to tell whether two GPUs had their work at the same times.
 PARTS = 12
 
-# A heat sink needs this long to cool down after a load. The room moves a GPU at rest by up to `DRIFT_K`.
-COOL_DOWN_S, DRIFT_K = 60.0, 4.0
+DRIFT_K = 4.0  # by which the room moves a GPU at rest
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

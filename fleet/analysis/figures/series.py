@@ -42,6 +42,8 @@ QUANTILE_SAMPLES = 10_000
 # No figure is given for fewer samples than this. A condition lasts if it holds for this long.
 MIN_SAMPLES, LASTING_S = 5, 60.0
 
+COOL_DOWN_S = 60.0  # of a heat sink, after a load
+
 # These hold for any GPU.
 MOST_POWER_W, MOST_CLOCK_MHZ, TEMPERATURE_RANGE_C = 2500.0, 3500.0, (-50.0, IMPOSSIBLE_C)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fleet.analysis.figures.series import median
+from fleet.analysis.figures.series import COOL_DOWN_S, median
 from fleet.records.series import Floats
 
 COLUMNS = ("power_w", "avg_power_w", "temp_c")
@@ -35,7 +35,6 @@ STUCK_SENSOR_W = 100.0
 # A gap of more steps than this is left out. The unknown power in it still warms the heat sinks afterwards,
 # so twice its length is also left out after it, but no more than the time that they take to cool down.
 BRIDGED_STEPS = 4
-COOL_DOWN_S = 60.0
 
 # A GPU with a smaller share of the longest record is left out, or it would cut all other records short.
 MIN_COVERAGE = 0.6

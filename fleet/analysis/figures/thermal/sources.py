@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from fleet.analysis.figures.thermal.grid import COOL_DOWN_S, MIN_STEPS, Grid
+from fleet.analysis.figures.series import COOL_DOWN_S
+from fleet.analysis.figures.thermal.grid import MIN_STEPS, Grid
 from fleet.analysis.figures.thermal.signals import TYPICAL_LAG_S, PowerSignals
 from fleet.records.series import Floats
 
