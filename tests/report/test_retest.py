@@ -96,6 +96,14 @@ def test_the_command_clears_what_was_repaired_and_wrong_results_only_with_anothe
     assert (report.verdict, retest_of(report, delivery.runs)) == ("pass", None)
 
 
+def test_a_simulated_retest_in_the_same_second_is_no_copy_of_the_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("fleet.controller.clocks.time.time", lambda: 1.8e9)
+    delivery = Delivery(tmp_path, monkeypatch, "dgx-a100:1", sample_hz=2)
+    assert flagged(delivery.run(["0:3:nvlink"])) == {"sim-0:3": "fail nvlink"}
+    assert flagged(delivery.retest()) == {}
+    assert len({run.header.starts[0].time for run in delivery.runs}) == 1
+
+
 def test_the_command_that_a_run_prints_can_be_pasted(tmp_path, monkeypatch):
     def cli(*arguments):
         return CliRunner().invoke(app, arguments, catch_exceptions=False)

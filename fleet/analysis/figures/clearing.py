@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
 from fleet.analysis.figures.latest import between_nodes, is_wrong
@@ -43,7 +42,7 @@ class AsFound:
     node: NodeInfo
     gpu: GpuInfo | None
     trials: Sequence[Trial]
-    started: datetime
+    start: object  # its run's time and options, since two simulated runs may start at the same whole second
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +56,7 @@ class EventHistory:
 
 
 def event_history(runs: Sequence[Run], by_run: Sequence[Sequence[Trial]], placed: Placement) -> EventHistory:
-    found, starts = EventHistory(), [run.header.starts[-1].time for run in runs]
+    found, starts = EventHistory(), [(run.header.starts[-1].time, run.header.options) for run in runs]
     on_gpu = [grouped(trials, lambda trial: trial.place) for trials in by_run]
     on_node = [grouped(trials, lambda trial: trial.place[0]) for trials in by_run]
     for place, own in grouped(_placed_events(runs, placed), lambda one: one[0]).items():
@@ -103,7 +102,7 @@ def _follow(
         before = [event for by, earlier in remedied if by <= number for event in earlier]
         then = next((one for one in readings if one.run == number), None)
         # A copy of the run's folder has the same start, and shows nothing new.
-        later = [one for one in readings if one.run > number and not (then and one.started == then.started)]
+        later = [one for one in readings if one.run > number and not (then and one.start == then.start)]
         applied = {one.run: _remedy_applied(events[0], then, one) for one in later}
         since = [one for one in later if applied[one.run] is not False]
         cleared_by = next(_passing_runs(events, then, since), None)
