@@ -47,7 +47,7 @@ class Kernel:
 
 
 class Device:
-    """CUDA's device 0, which must be `gpu`. `release` frees everything that a load has allocated."""
+    """CUDA's device 0, which must be `gpu`. `release` frees all that a load allocated, but for `pin_kept`."""
 
     def __init__(self, gpu: GpuInfo, power_w: Callable[[], float | None]) -> None:
         self.gpu, self.power_w = gpu, power_w
@@ -71,6 +71,7 @@ class Device:
         with _allocating("a CUDA context"):
             self.stream = cupy.cuda.Stream(non_blocking=True)
         self.cleanup = ExitStack()
+        self._kept: dict[tuple[int, int], Buffer] = {}
         self._modules: dict[str, Any] = {}
         self._side_streams: dict[int, Any] = {}
 
@@ -103,11 +104,28 @@ class Device:
 
     def pin(self, size: int) -> tuple[Buffer, NDArray[np.uint8]]:
         """Allocate zeroed, pinned host memory on the GPU's NUMA node. Return it as a buffer and an array."""
-        with _allocating(f"{size / MIB:,.0f} MiB of pinned host memory"), on_numa_node(self.gpu.numa_node):
-            address = runtime.hostAlloc(size, 0)
-            ctypes.memset(address, 0, size)
+        address = self._pinned(size)
         self.cleanup.callback(runtime.freeHost, address)
         return Buffer(address, size), np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
+
+    def pin_kept(self, size: int, number: int) -> Buffer:
+        """Return pinned memory that later loads get again under this number, until `unpin_kept`.
+
+        Pinning and freeing a GiB takes most of a second.
+        """
+        if (size, number) not in self._kept:
+            self._kept[size, number] = Buffer(self._pinned(size), size)
+        return self._kept[size, number]
+
+    def unpin_kept(self) -> None:
+        while self._kept:
+            runtime.freeHost(self._kept.popitem()[1].address)
+
+    def _pinned(self, size: int) -> int:
+        with _allocating(f"{size / MIB:,.0f} MiB of pinned host memory"), on_numa_node(self.gpu.numa_node):
+            address: int = runtime.hostAlloc(size, 0)
+            ctypes.memset(address, 0, size)
+        return address
 
     def upload(self, array: NDArray[Any]) -> Buffer:
         """Copy an array to the GPU, and wait for the copy."""

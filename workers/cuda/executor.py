@@ -24,6 +24,7 @@ class CudaExecutor:
     def __init__(self, gpu: GpuInfo, power_w: Callable[[], float | None]) -> None:
         self._gpu, self._power_w = gpu, power_w
         self._ahead = Ahead()
+        self._last_built: str | None = None
         # This takes seconds, so it is done ahead. A command needs no CuPy; any other load reports the error.
         with suppress(Exception):
             import_module("fleet.workers.cuda.device")
@@ -37,6 +38,9 @@ class CudaExecutor:
 
     def prepare(self, task: Task) -> CudaLoad | CommandLoad:
         workload = WORKLOADS[task.workload]
+        # A repeated step gets new pages, in case the old ones lay badly.
+        if self._last_built and (self._last_built != task.workload or task.attempt > 1):
+            self.device.unpin_kept()
         if workload.info.external:
             return CommandLoad(task)
         if workload.build is None:
@@ -45,6 +49,7 @@ class CudaExecutor:
         if reason := workload.lacks(self.device.capability, task.params):
             raise NotApplicable(reason)
         self.device.release()  # an earlier load may have ended in an error
+        self._last_built = task.workload
         try:
             load = CudaLoad(self.device, workload.build(self.device, task))
         except BaseException:

@@ -17,9 +17,11 @@ def _build(device: Device, task: Task) -> Job:
         raise NotApplicable("this GPU shares the host's memory, with no PCIe link between them")
     direction, routes = task.params["direction"], []
     if direction != "d2h":
-        routes.append(Route(device.pin(ROUTE_BYTES)[0], device.allocate(ROUTE_BYTES), "the copy to the GPU"))
+        host = device.pin_kept(ROUTE_BYTES, 0)
+        routes.append(Route(host, device.allocate(ROUTE_BYTES), "the copy to the GPU"))
     if direction != "h2d":
-        routes.append(Route(device.allocate(ROUTE_BYTES), device.pin(ROUTE_BYTES)[0], "the copy to the host"))
+        host = device.pin_kept(ROUTE_BYTES, len(routes))
+        routes.append(Route(device.allocate(ROUTE_BYTES), host, "the copy to the host"))
     return Copies(device, routes, _PIECE_BYTES)
 
 

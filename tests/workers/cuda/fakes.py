@@ -33,6 +33,7 @@ class FakeDevice:
         self.neighbour = lambda time: 0.0  # the share of the GPU that another process takes at that time
         self.probes = []  # (start, seconds)
         self.worked = []  # (start, end) of all that drew power
+        self.kept = {}
         self.link_gb_s, self.after_write = 1.0, lambda buffer: None
         self.sleeps, self.cleanup, self._arrays = 0, ExitStack(), []
         self._free_bytes, self._network, self._cycles = free_bytes, network, 0.0
@@ -80,6 +81,14 @@ class FakeDevice:
 
     def pin(self, size):
         return self.allocate(size), self._arrays[-1]
+
+    def pin_kept(self, size, number):
+        if (size, number) not in self.kept:
+            self.kept[size, number] = np.zeros(size, np.uint8)
+        return Buffer(self.kept[size, number].ctypes.data, size)
+
+    def unpin_kept(self):
+        self.kept = {}
 
     def upload(self, array):
         buffer = self.allocate(array.nbytes)
