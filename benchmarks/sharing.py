@@ -1,6 +1,6 @@
 """Verdicts on a real, healthy GPU that is alone, shared or short of a CPU, and what watching for that costs.
 
-python -m benchmarks.sharing [PART ...] [--runs 10] [--out DIR]
+python -m benchmarks.sharing [PART ...] [--runs 10] [--plan check] [--out DIR]
 
 It needs one free GPU, takes about half a minute for each run, and changes no setting.
 """
@@ -75,11 +75,9 @@ COMPANY: dict[str, list[Callable[[int], None]]] = {
 }
 
 
-def run_with(name: str, out: Path) -> None:
+def run_with(name: str, plan: str, out: Path) -> None:
     """The company arrives once the run has found the GPU free."""
-    plan = out.with_suffix(".yaml")
-    plan.write_text(yaml.safe_dump(PLAN))
-    command = [sys.executable, "-m", "fleet", "run", str(plan), "--out", str(out)]
+    command = [sys.executable, "-m", "fleet", "run", plan, "--out", str(out)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as run:
         while not (out / "run.json").exists() and run.poll() is None:
             time.sleep(0.1)
@@ -137,15 +135,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(COMPANY)} and cost; all by default")
     parser.add_argument("--runs", type=int, default=10, help="of the GPU alone")
+    parser.add_argument("--plan", help="run this instead of three loads of 3 s")
     parser.add_argument("--out", type=Path, help="keep the runs here")
     arguments = parser.parse_args()
     parts = arguments.parts or [*COMPANY, "cost"]
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.out or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
+        (own := Path(scratch, "loads.yaml")).write_text(yaml.safe_dump(PLAN))
         for name in (name for name in parts if name != "cost"):
             for number in range(arguments.runs if name == "alone" else 1):
-                run_with(name, folder / f"{name}-{number}")
+                run_with(name, arguments.plan or str(own), folder / f"{name}-{number}")
     if "cost" in parts:  # last, since its context would make the GPU busy for the runs
         cost()
 
