@@ -31,23 +31,40 @@ uuids() {
     ((${#found[@]} == $(wc -w <<< "${wanted//,/ }"))) && (IFS=,; echo "${found[*]}")
 }
 
+# A process that is stuck in the driver cannot even be killed, so nothing here waits for one.
+ask_fleet() {
+    timeout --signal=KILL "$LIMIT_S" fleet "$@" --json > "$work/report.json"
+}
+
+# Print the report's first finding of that severity, cut after a whole word if it is long.
+finding() {
+    jq --raw-output --arg severity "$1" '[(.gpus, .nodes)[].findings[] | select(.severity == $severity)][0] // empty
+        | "\(.cause): \(.message)" | if length > 190 then .[:189] | sub(" [^ ]*$"; " ...") else . end' "$work/report.json"
+}
+
 [[ $SLURM_JOB_GPUS =~ ^[0-9]+(,[0-9]+)*$ ]] || exit      # the job has no GPU here
 compgen -G "$DRIVER/capabilities/gpu*/mig/gi*" && exit  # under MIG, Slurm numbers the instances
-gpus=$(uuids "${NUMBERING:-pci}") || exit
-if [[ $gpus != "$(uuids "${NUMBERING:-minor}")" ]]; then
-    logger --tag fleet "Job $SLURM_JOB_ID was not checked: set NUMBERING in $0."
-    exit
-fi
-
-# A process that is stuck in the driver cannot even be killed, so nothing here waits for one.
 work=$(mktemp --directory) || exit
 unset CUDA_VISIBLE_DEVICES
-timeout --signal=KILL "$LIMIT_S" fleet run check --gpus "$gpus" --out "$work/run" --json > "$work/report.json"
-(($? == 1)) || exit  # healthy, busy, cut short, or a fault in fleet, which says nothing about the node
+
+code=2  # as fleet exits when it does not find a GPU that it was asked for
+if gpus=$(uuids "${NUMBERING:-pci}"); then
+    if [[ $gpus != "$(uuids "${NUMBERING:-minor}")" ]]; then
+        logger --tag fleet "Job $SLURM_JOB_ID was not checked: set NUMBERING in $0."
+        exit
+    fi
+    ask_fleet run check --gpus "$gpus" --out "$work/run"
+    code=$?
+fi
+if ((code == 2)); then  # one of the job's GPUs may be gone, which the node's state shows without a load
+    ask_fleet doctor --local
+    (($? == 1)) && code=1
+fi
 
 # Python also exits 1 when it cannot start, so the report must name the failure. A warning is not enough.
-reason=$(jq --raw-output '[(.gpus, .nodes)[].findings[] | select(.severity == "fail")][0] // empty
-    | "fleet: \(.cause): \(.message)"[:200]' "$work/report.json")
-[[ $reason ]] || exit
-scontrol update NodeName="$SLURMD_NODENAME" State=DRAIN Reason="$reason"
-mkdir -p "$FAILED_RUNS" && mv "$work/run" "$FAILED_RUNS/job-$SLURM_JOB_ID-$(date +%s)"
+if ((code == 1)) && reason=$(finding fail) && [[ $reason ]]; then
+    scontrol update NodeName="$SLURMD_NODENAME" State=DRAIN Reason="fleet: $reason"
+    [[ -d $work/run ]] && mkdir -p "$FAILED_RUNS" && mv "$work/run" "$FAILED_RUNS/job-$SLURM_JOB_ID-$(date +%s)"
+elif warning=$(finding warn); [[ $warning ]] || ((code)); then
+    logger --tag fleet "The check of job $SLURM_JOB_ID exited $code, and drained nothing.${warning:+ $warning}"
+fi

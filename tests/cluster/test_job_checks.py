@@ -43,7 +43,7 @@ class Node:
         return (self.folder / name).read_text().splitlines() if (self.folder / name).exists() else []
 
     def checked(self):
-        return [call.split()[3].split(",") for call in self.calls("fleet")]
+        return [call.split()[3].split(",") for call in self.calls("fleet") if call.startswith("run ")]
 
     def run(self, gpus, fleet="", **settings):
         """Run the script with stand-ins for `fleet` and `scontrol`. It must exit 0 and leave no file."""
@@ -63,7 +63,11 @@ class Node:
 
 def reporting(code, *findings):
     report = json.dumps({"gpus": [{"findings": []}, {"findings": findings}], "nodes": [{"findings": []}]})
-    return f"mkdir $6; cat <<'END'\n{report}\nEND\nexit {code}"
+    return f"[ -z $6 ] || mkdir $6; cat <<'END'\n{report}\nEND\nexit {code}"
+
+
+def real_fleet(flags):
+    return f'PYTHONPATH={os.environ.get("PYTHONPATH", "")} {sys.executable} -m fleet "$@" {flags}'
 
 
 @pytest.mark.parametrize(
@@ -108,6 +112,46 @@ def test_whatever_is_no_confirmed_failure_drains_nothing(tmp_path, fleet):
 
 
 @pytest.mark.slurm
+@pytest.mark.parametrize(
+    ("fleet", "logged"),
+    [
+        (reporting(0), []),
+        (
+            reporting(0, FAILURE | {"severity": "warn"}),
+            [f"0, and drained nothing. silicon: {FAILURE['message']}"],
+        ),
+        (reporting(3), ["3, and drained nothing."]),
+        ("exec sleep 60", ["137, and drained nothing."]),
+    ],
+    ids=["pass", "warning", "untested", "timeout"],
+)
+def test_all_but_a_pass_is_logged(tmp_path, fleet, logged):
+    node = Node(tmp_path).run("1", fleet, LIMIT_S=2)
+    assert node.calls("logger") == [f"--tag fleet The check of job 7 exited {rest}" for rest in logged]
+
+
+@pytest.mark.slurm
+@pytest.mark.parametrize("listed", ["as before", "without its UUID", "not at all"])
+@pytest.mark.parametrize("gone", [True, False])
+def test_a_gpu_that_is_not_found_drains_only_if_the_node_has_lost_one(tmp_path, listed, gone):
+    """The driver's files may still list a lost GPU. On a healthy node, gres.conf may name one too many."""
+    uuids = [gpu.uuid for gpu in SimulatedNode(parse_simulation("dgx-h100", 0, ()), "sim-0").inventory().gpus]
+    last = {"as before": [uuids[7] if gone else UUIDS[0]], "without its UUID": ["GPU-" + "?" * 36]}
+    shown = uuids[:7] + last.get(listed, [])
+    simulated = "--simulate dgx-h100" + " --fault 0:7:missing" * gone
+    node = Node(tmp_path, shown, range(len(shown))).run("6,7", real_fleet(simulated))
+    reason = "fleet: missing: sim-0 has 7 GPUs where a DGX H100/H200 has 8."
+    assert node.calls("scontrol") == [f"update NodeName=n1 State=DRAIN Reason={reason}"] * gone
+    assert len(node.calls("logger")) == (not gone)
+
+
+@pytest.mark.slurm
+def test_a_long_reason_is_cut_after_a_whole_word(tmp_path):
+    (call,) = Node(tmp_path).run("1", reporting(1, FAILURE | {"message": "slowly " * 40})).calls("scontrol")
+    assert call.endswith(" slowly ...") and len(call.partition("Reason=")[2]) <= 200
+
+
+@pytest.mark.slurm
 def test_a_failure_drains_with_its_message_as_text_and_keeps_the_run(tmp_path):
     node = Node(tmp_path).run("1", reporting(1, FAILURE))
     reason = f"fleet: silicon: {FAILURE['message']}"
@@ -121,9 +165,8 @@ def node(site, tmp_path):
     gpus = SimulatedNode(parse_simulation("hgx-h100", 0, ()), "sim-0").inventory().gpus
     node = Node(tmp_path, [gpu.uuid for gpu in gpus[:4]])
     simulated = "--simulate hgx-h100 --speed 4 --fault sim-0:3:slow=0.2"
-    path = f"PYTHONPATH={os.environ.get('PYTHONPATH', '')}"
     ended = f"code=$?; echo $code >> {tmp_path}/codes; exit $code"
-    node.program("fleet", f'{path} {sys.executable} -m fleet "$@" {simulated}\n{ended}')
+    node.program("fleet", f"{real_fleet(simulated)}\n{ended}")
     node.uuids = [gpu.uuid for gpu in gpus]
     node.text = node.text.replace("export PATH=", f"export SLURM_CONF={site.env['SLURM_CONF']} PATH=")
     yield node
