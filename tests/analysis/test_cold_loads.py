@@ -132,3 +132,17 @@ def test_a_neighbour_whose_bursts_outlast_the_loads_condemns_no_gpu(tmp_path):
     plan = COLD | {"phases": [{"workload": ["fma", "stream"], "duration": "0.3s"}]}
     report = fleet.analyse(simulated(tmp_path / "run", plan, "0:2:neighbour", gpus="0-3"))
     assert (report.verdict, report.gpus[2].verdict) == ("incomplete", "untested")
+
+
+@pytest.mark.parametrize("fault", ["power-cap=0.5", "stuck-clock"])
+@pytest.mark.parametrize("gpus", [[0], [0, 1]])
+def test_a_setting_that_all_gpus_of_a_job_share_warns_unless_it_breaks_a_floor(tmp_path, gpus, fault):
+    """A scheduler can set a job's GPUs lower than the rest of the node, and reset them after the epilog."""
+    faults = [f"0:{index}:{fault}" for index in gpus]
+    (finding,) = fleet.analyse(simulated(tmp_path / "job", COLD, *faults, gpus=gpus)).gpus[0].findings
+    assert finding.severity == "warn"
+    assert "No tested GPU of its node is set higher" in finding.message
+    assert "could not be measured again" not in finding.message
+    with_floor = COLD | {"expect": {"floors": {"tensor bf16": 750}}}
+    assert fleet.analyse(simulated(tmp_path / "floor", with_floor, *faults, gpus=gpus)).verdict == "fail"
+    assert fleet.analyse(simulated(tmp_path / "beside", COLD, *faults, gpus="0-3")).verdict == "fail"

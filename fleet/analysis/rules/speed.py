@@ -49,7 +49,7 @@ NOT_YET_REPLACE = Action(
 )
 
 
-SITE_SETTING = "No GPU of its node is set higher, so that may be the site's own setting."
+SITE_SETTING = "No tested GPU of its node is set higher, so the site or a job may have chosen that."
 RULE_OUT_SHARING = Action("retest", "Run again while nothing else uses the node. If it stays, call service.")
 
 LOW_MEMORY_CLOCK = Rule(
@@ -149,7 +149,10 @@ def shortfalls_of(score: Score, badly_cooled: bool) -> Iterator[Shortfall]:
 
 
 def _unless_set_by_site(shortfall: Shortfall, on_node: Sequence[Score]) -> Shortfall:
-    """A clock or a power limit that no GPU of the node exceeds only warns, unless it breaks a floor."""
+    """A clock or a power limit that no tested GPU of the node exceeds only warns, unless it breaks a floor.
+
+    GPUs that were left out prove nothing, since a scheduler can set those of one job lower than the rest.
+    """
     why, own, rows = shortfall.why, shortfall.first.row, [score.trial.timed[0] for score in on_node]
     if why.cause == "stuck-clock":
         highest = (clock_of(own) or 0) >= (1 - LOCK_TOLERANCE) * max(clock_of(row) or 0 for row in rows)
@@ -161,7 +164,7 @@ def _unless_set_by_site(shortfall: Shortfall, on_node: Sequence[Score]) -> Short
     under_floor = any(one.reference.kind == "floor" and one.severity for one in shortfall.score.deviations)
     if under_floor or not highest:
         return shortfall
-    return replace(shortfall, why=replace(why, severity="warn", details=[SITE_SETTING] * (len(rows) > 1)))
+    return replace(shortfall, why=replace(why, severity="warn", details=[SITE_SETTING]))
 
 
 def _unless_memory_clock(found: Observation, fleet: FleetFigures) -> Observation:
@@ -224,7 +227,7 @@ def _combined(alike: Sequence[Shortfall]) -> Observation:
         outcome = f"it is {1 - retest.ratio:.0%} down" if retest.severity else "it keeps up"
         where = "" if retested is worst.score else f" in {retested.trial.label}"
         details.append(f"Measured again by itself{where}, {outcome}.")
-    elif first.severity == "fail" and why.severity != "fail":
+    elif first.severity == "fail" and why.severity != "fail" and SITE_SETTING not in details:
         details.append("It could not be measured again.")
     elif first.reference.kind == "peers" and not first.reference.can_fail:
         details.append("Too few GPUs agree to tell which rate is the normal one.")
