@@ -1,6 +1,7 @@
 import gc
 import importlib.util
 import os
+import signal
 import subprocess
 import sys
 
@@ -14,6 +15,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Without cached bytecode, each `fleet` that a test starts spends a second on compiling itself.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+
+# A shell starts a job in the background with SIGINT ignored, and the tests of Ctrl-C need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The tests' modules are a million objects, which each full garbage collection goes through.
 gc.set_threshold(20_000)
