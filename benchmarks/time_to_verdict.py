@@ -23,6 +23,7 @@ import yaml
 
 import fleet
 from benchmarks.running import FLEET, show
+from fleet.records.cold import COLD
 from fleet.records.steps import describe
 
 ROWS = ("one", "steps", "check", "cold", "quick", "acceptance")
@@ -109,18 +110,21 @@ def report(row: str, what: str, timed: Timed) -> None:
         )
 
 
-def compare_rates(short: Timed, long: Timed) -> None:
-    def rates(timed: Timed) -> dict[str, float]:
-        rows = (row for row in timed.run.measurements if row.primary and row.schedule == "together")
-        return {describe(row.workload, row.params): row.value for row in rows if row.value}
+def compare_rates(short: fleet.Run, long: fleet.Run) -> None:
+    def rates(run: fleet.Run) -> dict[str, float]:
+        rows = (row for row in run.measurements if row.primary and row.schedule == "together")
+        return {
+            describe(
+                row.workload, {key: word for key, word in row.params.items() if key not in COLD}
+            ): row.value
+            for row in rows
+            if row.value
+        }
 
     sustained = rates(long)
     for load, rate in rates(short).items():
-        if load in sustained:
-            ratio = rate / sustained[load]
-            print(
-                f"    {load:<16}{rate:8.1f} in check, {sustained[load]:8.1f} in acceptance: {ratio - 1:+.1%}"
-            )
+        ratio = rate / sustained[load]
+        print(f"    {load:<18}{rate:8.1f} in check, {sustained[load]:8.1f} in acceptance: {ratio - 1:+.1%}")
 
 
 def main(
@@ -153,7 +157,7 @@ def main(
                 timed[plan] = runner.run(plan, plan)
                 report(plan, plan, timed[plan])
         if "acceptance" in timed:
-            compare_rates(timed.get("check", timed["cold"]), timed["acceptance"])
+            compare_rates(timed.get("check", timed["cold"]).run, timed["acceptance"].run)
 
 
 if __name__ == "__main__":
