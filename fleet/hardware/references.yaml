@@ -59,6 +59,11 @@
     tensor tf32: {rate: 442, clock_mhz: 1635, room: 0.10, per_clock: 1.0, per_clock_room: 0.02}
     tensor fp8: {rate: 1687, clock_mhz: 1560, room: 0.10, per_clock: 1.0, per_clock_room: 0.02}
     tensor int8: {rate: 1872, clock_mhz: 1731, room: 0.12, per_clock: 1.0, per_clock_room: 0.02}
+    tensor fp16 cold: {rate: 828, clock_mhz: 1533, room: 0.10, per_clock: 1.0, per_clock_room: 0.02}
+    tensor bf16 cold: {rate: 871, clock_mhz: 1613, room: 0.10, per_clock: 1.0, per_clock_room: 0.02}
+    tensor tf32 cold: {rate: 469, clock_mhz: 1740, room: 0.12, per_clock: 1.0, per_clock_room: 0.02}
+    tensor fp8 cold: {rate: 1696, clock_mhz: 1574, room: 0.10, per_clock: 1.0, per_clock_room: 0.02}
+    tensor int8 cold: {rate: 1907, clock_mhz: 1769, room: 0.12, per_clock: 1.0, per_clock_room: 0.02}
     gemm bf16: {rate: 678, clock_mhz: 1370, room: 0.10}
     gemm fp16: {rate: 643, clock_mhz: 1370, room: 0.10}
     gemm fp8: {rate: 1304, clock_mhz: 1370, room: 0.12}

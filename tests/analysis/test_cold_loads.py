@@ -92,13 +92,15 @@ def test_history_follows_them_apart(runs):
     assert followed == [["tensor bf16"], ["tensor bf16 cold"]]
 
 
-def test_a_cold_load_has_its_own_reference_or_else_a_wider_margin_under_the_sustained_one(runs):
-    trial = trials_of(runs[1].measurements, runs[1].header)[0]
-    for model, load, more in (
-        ("NVIDIA H100 80GB HBM3", "tensor bf16 cold", 0),
-        ("NVIDIA H200", "tensor bf16", 0.05),
+def test_a_cold_load_has_its_own_reference_or_else_a_wider_margin_under_the_sustained_one(runs, tmp_path):
+    product = simulated(tmp_path, COLD | {"phases": [COLD["phases"][0] | {"workload": "gemm"}]})
+    trial, gemm = (trials_of(run.measurements, run.header)[0] for run in (runs[1], product))
+    for model, ran, load, more in (
+        ("NVIDIA H100 80GB HBM3", trial, "tensor bf16 cold", 0),
+        ("NVIDIA H200", trial, "tensor bf16 cold", 0),
+        ("NVIDIA H200", gemm, "gemm bf16", 0.05),
     ):
-        own = replace(trial, gpu=replace(trial.gpu, model=model))
+        own = replace(ran, gpu=replace(trial.gpu, model=model))
         (found,) = (one for one in fixed_references(own) if one.kind == "reference")
         listed = reference(model).loads[load]
         assert (found.level, found.margin) == (listed.rate, listed.room + more)
